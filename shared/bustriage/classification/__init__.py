@@ -1,0 +1,1 @@
+"""Turns an exception into a redacted classification. Standard library only."""

@@ -1,0 +1,1 @@
+"""Connects the pipeline to the Functions host and to Azure services."""

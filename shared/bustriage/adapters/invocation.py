@@ -1,0 +1,93 @@
+"""Turns one trigger invocation into one run of the pipeline."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from functools import cached_property
+from random import Random
+
+import azure.functions as func
+
+from bustriage.adapters.settlement import HostSettler
+from bustriage.pipeline.handler import Handler, prepare_thread
+from bustriage.pipeline.message import SYSTEM_PROPERTIES, Delivery, Message
+from bustriage.pipeline.ports import Sender, SystemClock
+from bustriage.pipeline.processing import Processing
+from bustriage.pipeline.runtime import Runtime, local_runtime
+
+# The attribute under which a trigger function shows its handler to the sandbox.
+HANDLER = "bustriage_handler"
+
+
+class Connection:
+    """The Azure side of one `Triage`: clients are opened when first needed, on the worker's event loop."""
+
+    def __init__(self, name: str, *, web_sockets: bool) -> None:
+        self.name = name
+        self._web_sockets = web_sockets
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def runtime(self) -> Runtime:
+        if (loop := asyncio.get_running_loop()) is not self._loop:
+            self._loop = loop
+            sender = _LazySender(self.name, self._web_sockets)
+            self._runtime = Runtime(
+                clock=SystemClock(), random=Random(), settler=HostSettler(), sender=sender
+            )
+        return self._runtime
+
+
+class _LazySender:
+    """Keeps azure-servicebus, which is slow to import, out of cold starts."""
+
+    def __init__(self, connection: str, web_sockets: bool) -> None:
+        self._connection = connection
+        self._web_sockets = web_sockets
+
+    async def send(self, queue: str, message: Message) -> None:
+        await self._sender.send(queue, message)
+
+    @cached_property
+    def _sender(self) -> Sender:
+        from bustriage.adapters.connection import service_bus_client
+        from bustriage.adapters.sender import SdkSender
+
+        # The pipeline does the retrying, within its own time limit.
+        return SdkSender(
+            lambda: service_bus_client(self._connection, web_sockets=self._web_sockets, retry_total=0)
+        )
+
+
+def trigger_function(handler: Handler, entity: str, connection: Connection) -> Callable[..., Awaitable[None]]:
+    async def trigger(message: func.ServiceBusMessage, context: func.Context) -> None:
+        prepare_thread.set(
+            lambda: setattr(context.thread_local_storage, "invocation_id", context.invocation_id)
+        )
+        runtime = local_runtime.get() or connection.runtime()
+        await Processing(handler, _delivery(message, entity, context), runtime).run()
+
+    setattr(trigger, HANDLER, handler)
+    return trigger
+
+
+def _delivery(received: func.ServiceBusMessage, entity: str, context: func.Context) -> Delivery:
+    system = {name: getattr(received, name) or None for name in SYSTEM_PROPERTIES}
+    system["subject"] = received.subject or received.label or None
+    properties = received.application_properties or received.user_properties or {}
+    expires_at = received.expires_at_utc
+    return Delivery(
+        message=Message(body=received.get_body(), properties=properties, **system),
+        entity=entity,
+        lock_token=received.lock_token or "",
+        delivery_count=received.delivery_count or 1,
+        sequence_number=received.sequence_number or 0,
+        enqueued_at=_utc(received.enqueued_time_utc or datetime.fromtimestamp(0, UTC)),
+        # .NET says "never" with its first or last possible date.
+        expires_at=_utc(expires_at) if expires_at and 1 < expires_at.year < 9999 else None,
+        trace_parent=context.trace_context.trace_parent or None,
+    )
+
+
+def _utc(time: datetime) -> datetime:
+    """The host sends UTC times, but without a zone."""
+    return time if time.tzinfo else time.replace(tzinfo=UTC)

@@ -1,0 +1,97 @@
+"""Sends through azure-servicebus."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import cached_property
+
+from azure.servicebus import ServiceBusMessage, exceptions
+from azure.servicebus.aio import ServiceBusClient, ServiceBusSender
+
+from bustriage.classification.classifier import classify
+from bustriage.pipeline.message import SYSTEM_PROPERTIES, Message
+from bustriage.pipeline.ports import SendError, SendProblem
+
+# AMQP holds a time to live in 32 bits of milliseconds.
+_LONGEST_LIFE = timedelta(milliseconds=2**32 - 1)
+_SEND_SECONDS = 15
+_CLOSE_SECONDS = 5
+
+_PROBLEMS: dict[type, SendProblem] = {
+    exceptions.MessagingEntityNotFoundError: SendProblem.MISSING,
+    exceptions.MessagingEntityDisabledError: SendProblem.MISSING,
+    exceptions.ServiceBusAuthenticationError: SendProblem.FORBIDDEN,
+    exceptions.ServiceBusAuthorizationError: SendProblem.FORBIDDEN,
+    exceptions.ServiceBusQuotaExceededError: SendProblem.FULL,
+    exceptions.ServiceBusServerBusyError: SendProblem.THROTTLED,
+    exceptions.MessageSizeExceededError: SendProblem.TOO_LARGE,
+}
+
+
+class SdkSender:
+    """Keeps one link open for each queue. The SDK's sender is not coroutine-safe, so sends take turns."""
+
+    def __init__(self, open_client: Callable[[], ServiceBusClient]) -> None:
+        self._open_client = open_client
+        self._links: dict[str, ServiceBusSender] = {}
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._closing: set[asyncio.Task[None]] = set()
+
+    async def send(self, queue: str, message: Message) -> None:
+        async with self._turns[queue]:
+            try:
+                if queue not in self._links:
+                    self._links[queue] = self._client.get_queue_sender(queue)
+                async with asyncio.timeout(_SEND_SECONDS):
+                    await self._links[queue].send_messages(to_sdk(message))
+            except BaseException as error:
+                # After a failure or a cancellation the link's state is unknown, so it is never reused.
+                self._discard(queue)
+                if isinstance(error, Exception):
+                    raise SendError(queue, problem_of(error), classify(error).message) from error
+                raise
+
+    async def close(self) -> None:
+        for queue in list(self._links):
+            self._discard(queue)
+        await asyncio.gather(*self._closing)
+
+    @cached_property
+    def _client(self) -> ServiceBusClient:
+        return self._open_client()
+
+    def _discard(self, queue: str) -> None:
+        if link := self._links.pop(queue, None):
+            task = asyncio.create_task(_close(link))
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+
+
+def problem_of(error: Exception) -> SendProblem:
+    problem = _PROBLEMS.get(type(error), SendProblem.UNAVAILABLE)
+    # A token for an entity that does not exist is refused, which the SDK reports as failed authentication.
+    if problem is SendProblem.FORBIDDEN and "not be found" in str(error):
+        return SendProblem.MISSING
+    return problem
+
+
+def to_sdk(message: Message) -> ServiceBusMessage:
+    system = {name: getattr(message, name) for name in SYSTEM_PROPERTIES}
+    if message.session_id:
+        system["partition_key"] = None  # the session id is the partition key, and the SDK refuses another
+    life = message.time_to_live
+    return ServiceBusMessage(
+        message.body,
+        application_properties={**message.properties},  # type: ignore[dict-item]
+        scheduled_enqueue_time_utc=message.scheduled_at,
+        time_to_live=life if life and life < _LONGEST_LIFE else None,
+        **system,
+    )
+
+
+async def _close(link: ServiceBusSender) -> None:
+    with suppress(Exception):
+        async with asyncio.timeout(_CLOSE_SECONDS):
+            await link.close()

@@ -1,0 +1,96 @@
+"""Settles messages through the Functions host's gRPC `Settlement` service.
+
+The requests are three small protobuf messages. Writing them by hand keeps protobuf out of the app, where
+its version would have to match the worker's.
+"""
+
+import struct
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from urllib.parse import urlsplit
+
+import grpc
+
+from bustriage.classification.redaction import Scalar
+from bustriage.pipeline.ports import LockLostError
+
+
+class HostRefusedError(Exception):
+    pass
+
+
+class HostSettler:
+    async def complete(self, lock_token: str) -> None:
+        await self._call("Complete", _field(1, lock_token.encode()))
+
+    async def abandon(self, lock_token: str) -> None:
+        await self._call("Abandon", _field(1, lock_token.encode()))
+
+    async def dead_letter(
+        self, lock_token: str, reason: str, description: str, properties: Mapping[str, Scalar]
+    ) -> None:
+        request = _field(1, lock_token.encode())
+        if properties:
+            request += _field(2, _amqp_map(properties))
+        # Each is a google.protobuf.StringValue, which wraps its text in a field 1.
+        request += _field(3, _field(1, _utf8(reason))) + _field(4, _field(1, _utf8(description)))
+        await self._call("Deadletter", request)
+
+    @cached_property
+    def _methods(self) -> "dict[str, grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]]":
+        # The host is on this machine, so an HTTP proxy must not be used.
+        channel = grpc.aio.insecure_channel(host_address(sys.argv), [("grpc.enable_http_proxy", 0)])
+        return {
+            name: channel.unary_unary(f"/Settlement/{name}") for name in ("Complete", "Abandon", "Deadletter")
+        }
+
+    async def _call(self, method: str, request: bytes) -> None:
+        try:
+            await self._methods[method](request)
+        except grpc.aio.AioRpcError as error:
+            # The host sends .NET's whole exception; its first line has the reason.
+            details = (error.details() or "").partition("\n")[0]
+            if error.code() is grpc.StatusCode.FAILED_PRECONDITION or "LockLost" in (error.details() or ""):
+                raise LockLostError from None
+            raise HostRefusedError(f"{method} gave {error.code().name}: {details}") from None
+
+
+def host_address(arguments: Sequence[str]) -> str:
+    """The address that the host passed to this worker on its command line."""
+    options = dict(pairwise(part for argument in arguments for part in argument.split("=", 1)))
+    if uri := options.get("--functions-uri"):
+        return urlsplit(uri).netloc
+    if "--host" in options and "--port" in options:
+        return f"{options['--host']}:{options['--port']}"
+    raise HostRefusedError("No Functions host started this process. In tests, use bustriage.testing")
+
+
+def _field(number: int, content: bytes) -> bytes:
+    """A length-delimited protobuf field."""
+    header, size = bytearray([number << 3 | 2]), len(content)
+    while size >= 0x80:
+        header.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*header, size]) + content
+
+
+def _amqp_map(properties: Mapping[str, Scalar]) -> bytes:
+    items = b"".join(_amqp_value(part) for item in properties.items() for part in item)
+    return struct.pack(">BII", 0xD1, len(items) + 4, len(properties) * 2) + items
+
+
+def _amqp_value(value: Scalar) -> bytes:
+    if isinstance(value, bool):
+        return b"\x41" if value else b"\x42"
+    if isinstance(value, int):
+        return struct.pack(">Bq", 0x81, value)
+    if isinstance(value, float):
+        return struct.pack(">Bd", 0x82, value)
+    text = _utf8(value)
+    return struct.pack(">BI", 0xB1, len(text)) + text
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="replace")

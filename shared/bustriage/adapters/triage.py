@@ -1,0 +1,124 @@
+"""`Triage`: registers handlers on a function app."""
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar
+
+import azure.functions as func
+
+from bustriage.adapters.invocation import Connection, trigger_function
+from bustriage.adapters.overrides import with_overrides
+from bustriage.adapters.settings import HostJson, app_directory, resolve
+from bustriage.pipeline.handler import Handler
+from bustriage.pipeline.message import Source
+from bustriage.policy.policy import ConfigurationError, Policy
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Triage:
+    """Registers Service Bus handlers whose failures are classified, then retried or dead-lettered.
+
+    `connection` is the name of an app setting, as on a plain trigger. `policy` applies to every handler.
+    """
+
+    def __init__(
+        self,
+        app: func.FunctionApp | func.Blueprint,
+        *,
+        connection: str = "ServiceBus",
+        policy: Policy | None = None,
+    ) -> None:
+        if "=" in connection:
+            raise ConfigurationError("connection must be the name of an app setting, not a connection string")
+        self._app = app
+        self._connection_name = connection
+        self._policy = policy or Policy()
+        self._caller_file = inspect.currentframe().f_back.f_code.co_filename  # type: ignore[union-attr]
+        self._function_names: set[str] = set()
+        self._entities: set[str] = set()
+
+    def queue(
+        self,
+        queue: str,
+        *,
+        policy: Policy | None = None,
+        retry_queue: str | None = None,
+        name: str | None = None,
+    ) -> Callable[[F], F]:
+        """Handle a queue. Retries go through `<queue>.retry`, which must exist.
+
+        `name` is the function's name in Azure, by default the handler's. The handler is returned unchanged.
+        """
+        return lambda function: self._register(function, Source(queue), policy, retry_queue, name)
+
+    def subscription(
+        self,
+        topic: str,
+        subscription: str,
+        *,
+        policy: Policy | None = None,
+        retry_queue: str | None = None,
+        name: str | None = None,
+    ) -> Callable[[F], F]:
+        """Handle a subscription. Retries go through `<topic>.<subscription>.retry`, which must exist."""
+        return lambda function: self._register(
+            function, Source(topic, subscription), policy, retry_queue, name
+        )
+
+    @cached_property
+    def _host_json(self) -> HostJson:
+        return HostJson(app_directory(self._caller_file))
+
+    @cached_property
+    def _connection(self) -> Connection:
+        transport = self._host_json.get("extensions:serviceBus:transportType") or ""
+        return Connection(self._connection_name, web_sockets=transport.lower() == "amqpwebsockets")
+
+    def _register(
+        self, function: F, written: Source, policy: Policy | None, retry_queue: str | None, name: str | None
+    ) -> F:
+        source = Source(resolve(written.name), written.subscription and resolve(written.subscription))
+        name = name or self._name_for(function, source)
+        handler = Handler(
+            function,
+            name=name,
+            source=source,
+            retry_queue=resolve(retry_queue) if retry_queue else source.retry_queue,
+            connection=self._connection_name,
+            policy=with_overrides(policy.over(self._policy) if policy else self._policy, name),
+            limits=self._host_json.limits,
+        )
+        self._add_trigger(handler, name, written, str(source))
+        self._add_trigger(handler, f"{name}_retry", Source(handler.retry_queue), handler.retry_queue)
+        return function
+
+    def _name_for(self, function: Callable[..., Any], source: Source) -> str:
+        name = getattr(function, "__name__", "handler")
+        if name in self._function_names:
+            name = f"{name}_{source}"
+        # The host allows letters, digits, - and _, with a letter first.
+        return re.sub(r"[^A-Za-z0-9_-]", "_", name).strip("_") or "handler"
+
+    def _add_trigger(self, handler: Handler, name: str, binding: Source, entity: str) -> None:
+        if entity.lower() in self._entities:
+            raise ConfigurationError(f"Handler {handler.name}: another trigger already reads '{entity}'")
+        self._entities.add(entity.lower())
+        self._function_names.add(name)
+        options: dict[str, Any] = {
+            "arg_name": "message",
+            "connection": self._connection_name,
+            "auto_complete_messages": False,
+            "data_type": "binary",
+        }
+        if binding.subscription:
+            decorate = self._app.service_bus_topic_trigger(
+                topic_name=binding.name, subscription_name=binding.subscription, **options
+            )
+        else:
+            decorate = self._app.service_bus_queue_trigger(queue_name=binding.name, **options)
+        function = trigger_function(handler, entity, self._connection)
+        function.__name__ = name
+        decorate(function)

@@ -1,0 +1,1 @@
+"""Runs one delivery: decode, handle, classify, decide, settle, record."""

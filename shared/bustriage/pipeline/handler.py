@@ -1,0 +1,160 @@
+"""A user's function, with everything needed to call it."""
+
+import asyncio
+import inspect
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from typing import Any, get_type_hints
+
+from pydantic import PydanticUserError
+
+from bustriage.classification.categories import Category
+from bustriage.classification.errors import MessageProcessingError
+from bustriage.pipeline.body import decoder_for
+from bustriage.pipeline.context import Context
+from bustriage.pipeline.message import Source
+from bustriage.pipeline.ports import Clock
+from bustriage.policy.policy import ConfigurationError, Policy
+
+# Runs first in a sync handler's thread. The host uses it to tie that thread's logs to the invocation.
+prepare_thread: ContextVar[Callable[[], None]] = ContextVar("prepare_thread", default=lambda: None)
+
+
+@dataclass(frozen=True, slots=True)
+class HostLimits:
+    function_timeout: timedelta = timedelta(minutes=30)
+    lock_renewal: timedelta = timedelta(minutes=5)
+
+    @property
+    def handler_time(self) -> timedelta:
+        """How long a handler may run and still leave time to settle its message."""
+        return self.function_timeout - min(timedelta(minutes=1), self.function_timeout / 5)
+
+
+class Handler:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str,
+        source: Source,
+        retry_queue: str,
+        connection: str,
+        policy: Policy,
+        limits: HostLimits,
+    ) -> None:
+        self.name = name
+        self.source = source
+        self.retry_queue = retry_queue
+        self.connection = connection
+        self.policy = policy
+        self.limits = limits
+        self._function = function
+        self._is_async = inspect.iscoroutinefunction(function)
+        self._decode, self._context_parameter = _read_signature(function, name)
+
+    async def attempt(
+        self, body: bytes, context: Context, clock: Clock, time: timedelta
+    ) -> BaseException | None:
+        """Decode and handle a body within `time`. Returns the failure, if there is one."""
+        failure: BaseException | None = None
+        try:
+            arguments, keywords = self._arguments(self._decode(body), context)
+            if self._is_async:
+                result = self._function(*arguments, **keywords)
+            else:
+                # A thread cannot be interrupted, so only the host can end a sync handler that hangs.
+                result, failure = await _in_thread(lambda: self._function(*arguments, **keywords))
+            # A sync decorator around an async function returns its coroutine.
+            if inspect.isawaitable(result):
+                failure = await _within(time, clock, result)
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            failure = error
+        if (task := asyncio.current_task()) and task.cancelling():
+            # A shutdown is no failure of the handler, whatever the handler made of it.
+            raise asyncio.CancelledError
+        return failure
+
+    def _arguments(self, value: Any, context: Context) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        parameter = self._context_parameter
+        if parameter is None:
+            return (value,), {}
+        if parameter.kind is parameter.KEYWORD_ONLY:
+            return (value,), {parameter.name: context}
+        return (value, context), {}
+
+
+async def _within(time: timedelta, clock: Clock, work: Any) -> BaseException | None:
+    cause = None
+    try:
+        async with clock.timeout(time) as timeout:
+            await work
+    except Exception as error:
+        if not timeout.expired():
+            raise
+        cause = error
+    # Checked even after a normal return: a handler that swallowed its cancellation has not finished.
+    if not timeout.expired():
+        return None
+    failure = MessageProcessingError(
+        Category.TRANSIENT_TIMEOUT, f"The handler was cut off after {time.total_seconds():.3g} s"
+    )
+    failure.__cause__ = cause
+    return failure
+
+
+async def _in_thread(call: Callable[[], Any]) -> tuple[Any, BaseException | None]:
+    def run() -> tuple[Any, BaseException | None]:
+        prepare_thread.get()()
+        try:
+            return call(), None
+        except BaseException as error:
+            # Returned, because a future cannot carry StopIteration.
+            return None, error
+
+    return await asyncio.get_running_loop().run_in_executor(_threads(), copy_context().run, run)
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    # Not the loop's default pool: that one is small, and DNS look-ups would queue behind busy handlers.
+    return ThreadPoolExecutor(int(os.environ.get("PYTHON_THREADPOOL_THREAD_COUNT") or 64), "bustriage")
+
+
+def _read_signature(
+    function: Callable[..., Any], name: str
+) -> tuple[Callable[[bytes], Any], inspect.Parameter | None]:
+    plain = inspect.unwrap(function)
+    if inspect.isgeneratorfunction(plain) or inspect.isasyncgenfunction(plain):
+        raise ConfigurationError(f"Handler {name} is a generator, so calling it would do no work")
+    parameters = list(inspect.signature(function).parameters.values())
+    extra = [p for p in parameters[2:] if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+    if not parameters or parameters[0].kind is inspect.Parameter.KEYWORD_ONLY or extra:
+        raise ConfigurationError(f"Handler {name} must take the message body and, optionally, a Context")
+    body, context = parameters[0], parameters[1] if len(parameters) > 1 else None
+    if context and (context.kind is context.VAR_KEYWORD or not _wants_context(context)):
+        context = None
+
+    def body_only() -> None:
+        """Lets the body's annotation be resolved alone; the others may exist only for type checkers."""
+
+    body_only.__annotations__ = {"body": Any if body.annotation is body.empty else body.annotation}
+    try:
+        hints = get_type_hints(body_only, getattr(plain, "__globals__", {}), include_extras=True)
+        return decoder_for(hints["body"]), context
+    except (NameError, PydanticUserError) as error:
+        raise ConfigurationError(
+            f"Handler {name}: annotate '{body.name}' with str, bytes or a type that pydantic validates "
+            f"({str(error).partition('. ')[0]})"
+        ) from None
+
+
+def _wants_context(parameter: inspect.Parameter) -> bool:
+    return parameter.default in (parameter.empty, None) or "Context" in str(parameter.annotation)

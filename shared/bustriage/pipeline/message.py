@@ -1,0 +1,95 @@
+"""Messages and deliveries, independent of any broker."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from hashlib import sha256
+from typing import Any
+
+# Service Bus limits. The message size is the Standard tier's and includes the properties.
+MAX_MESSAGE_BYTES = 256 * 1024
+MAX_PROPERTIES_BYTES = 64 * 1024
+MAX_PROPERTY_BYTES = 32 * 1024
+MAX_REASON_UNITS = 4096
+MAX_ID_LENGTH = 128
+
+# The broker keeps a dead letter's reason and description among its application properties.
+REASON = "DeadLetterReason"
+DESCRIPTION = "DeadLetterErrorDescription"
+
+SYSTEM_PROPERTIES = (
+    "message_id",
+    "content_type",
+    "correlation_id",
+    "subject",
+    "to",
+    "reply_to",
+    "reply_to_session_id",
+    "session_id",
+    "partition_key",
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Message:
+    body: bytes = field(repr=False)
+    properties: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    message_id: str | None = None
+    content_type: str | None = None
+    correlation_id: str | None = None
+    subject: str | None = None
+    to: str | None = None
+    reply_to: str | None = None
+    reply_to_session_id: str | None = None
+    session_id: str | None = None
+    partition_key: str | None = None
+    time_to_live: timedelta | None = None
+    scheduled_at: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The queue, or topic and subscription, that a handler reads."""
+
+    name: str
+    subscription: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}/{self.subscription}" if self.subscription else self.name
+
+    @property
+    def retry_queue(self) -> str:
+        return f"{self.name}.{self.subscription}.retry" if self.subscription else f"{self.name}.retry"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Delivery:
+    message: Message
+    entity: str
+    lock_token: str
+    delivery_count: int
+    sequence_number: int
+    enqueued_at: datetime
+    expires_at: datetime | None = None
+    trace_parent: str | None = None
+
+    def derive_id(self, purpose: str) -> str:
+        return derive_id(self.entity, self.sequence_number, self.enqueued_at, purpose)
+
+
+def derive_id(entity: str, sequence_number: int, enqueued_at: datetime, purpose: str) -> str:
+    """An id that every delivery of one stored message derives alike, and no other message does."""
+    # Milliseconds, because AMQP carries no finer time and the trigger and the SDK must agree.
+    seed = f"{entity.lower()}|{sequence_number}|{round(enqueued_at.timestamp() * 1000)}|{purpose}"
+    return sha256(seed.encode()).hexdigest()[:32]
+
+
+def properties_size(properties: Mapping[str, Any]) -> int:
+    """An upper estimate of the bytes that properties take on the wire."""
+    return sum(_size(name) + _size(value) for name, value in properties.items())
+
+
+def _size(value: object) -> int:
+    if isinstance(value, str):
+        value = value.encode(errors="replace")
+    return len(value) + 5 if isinstance(value, bytes) else 17

@@ -1,0 +1,109 @@
+"""What became of one attempt, and its log record."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+from bustriage.classification.categories import FailureType
+from bustriage.classification.classifier import Classification
+from bustriage.classification.redaction import Scalar, printable
+from bustriage.pipeline.message import Source
+from bustriage.policy.decision import Stop
+
+logger = logging.getLogger("bustriage")
+
+
+class Step(StrEnum):
+    COMPLETE = "COMPLETE"
+    RETRY = "RETRY"
+    DEAD_LETTER = "DEAD_LETTER"
+    ABANDON = "ABANDON"
+
+
+@dataclass(slots=True, kw_only=True)
+class Outcome:
+    source: Source
+    message_id: str
+    idempotency_key: str
+    attempt: int
+    delivery_count: int
+    started_at: datetime
+    step: Step = Step.COMPLETE
+    failure: Classification | None = None
+    metadata: Mapping[str, Scalar] = field(default_factory=dict)
+    delay: timedelta | None = None
+    stop: Stop | None = None
+    scheduling_error: str | None = None
+    settlement_error: str | None = None
+    lock_lost: bool = False
+
+    @property
+    def level(self) -> int:
+        if self.stop or self.scheduling_error or self.settlement_error:
+            return logging.ERROR
+        if self.failure and self.failure.type is not FailureType.TRANSIENT:
+            return logging.ERROR
+        if self.failure or self.lock_lost:
+            return logging.WARNING
+        return logging.INFO if self.attempt > 1 else logging.DEBUG
+
+    @property
+    def summary(self) -> str:
+        """One line for people: what was done, and why."""
+        parts = [self._headline()]
+        if self.failure:
+            parts[0] += f": {self.failure.category}: {self.failure.message}"
+        if self.scheduling_error:
+            parts.append(self.scheduling_error)
+        if self.settlement_error:
+            parts.append(f"Settlement failed: {self.settlement_error}")
+        if self.lock_lost:
+            parts.append("The lock was lost, so the broker will deliver the message again")
+        return " | ".join(parts)
+
+    def fields(self) -> dict[str, Scalar]:
+        """Flat, because Application Insights stores a nested value as its repr."""
+        fields: dict[str, Scalar | None] = {
+            "messageId": printable(self.message_id),
+            "idempotencyKey": printable(self.idempotency_key),
+            "entity": str(self.source),
+            "source": self.source.name,
+            "subscription": self.source.subscription,
+            "deliveryCount": self.delivery_count,
+            "attempt": self.attempt,
+            "action": self.step.value,
+            "delaySeconds": None if self.delay is None else round(self.delay.total_seconds(), 3),
+            "stopReason": self.stop and self.stop.value,
+            "schedulingError": self.scheduling_error,
+            "settlementError": self.settlement_error,
+            "lockLost": self.lock_lost or None,
+            **{f"metadata.{name}": value for name, value in self.metadata.items()},
+        }
+        if failure := self.failure:
+            fields |= {
+                "category": failure.category.value,
+                "classification.type": failure.type.value,
+                "retryable": failure.retryable,
+                "error": failure.message,
+                "errorType": failure.error_type,
+                "rule": failure.rule,
+            }
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def _headline(self) -> str:
+        if self.step is Step.RETRY and self.delay is not None:
+            return f"Attempt {self.attempt} failed, retry in {self.delay.total_seconds():.1f} s"
+        if self.step is Step.DEAD_LETTER:
+            return f"Dead-lettered on attempt {self.attempt} ({self.stop})"
+        verb = "Abandoned" if self.step is Step.ABANDON else "Completed"
+        return f"{verb} on attempt {self.attempt}"
+
+
+def log(outcome: Outcome) -> None:
+    level = outcome.level
+    if logger.isEnabledFor(level):
+        fields = outcome.fields()
+        # No exc_info: the exporter would send the exception's text unredacted.
+        logger.log(level, "%s [%s %s]", outcome.summary, fields["entity"], fields["messageId"], extra=fields)

@@ -1,0 +1,62 @@
+"""What the pipeline needs from the world. Azure and the sandbox each supply these."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Protocol
+
+from bustriage.classification.redaction import Scalar
+from bustriage.pipeline.message import Message
+
+
+class Clock(Protocol):
+    def now(self) -> datetime: ...
+    async def sleep(self, duration: timedelta) -> None: ...
+    def timeout(self, duration: timedelta) -> AbstractAsyncContextManager[asyncio.Timeout]: ...
+
+
+class SystemClock:
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    async def sleep(self, duration: timedelta) -> None:
+        await asyncio.sleep(duration.total_seconds())
+
+    def timeout(self, duration: timedelta) -> AbstractAsyncContextManager[asyncio.Timeout]:
+        return asyncio.timeout(duration.total_seconds())
+
+
+class LockLostError(Exception):
+    """The message is no longer ours to settle. The broker delivers it again."""
+
+
+class Settler(Protocol):
+    async def complete(self, lock_token: str) -> None: ...
+    async def abandon(self, lock_token: str) -> None: ...
+    async def dead_letter(
+        self, lock_token: str, reason: str, description: str, properties: Mapping[str, Scalar]
+    ) -> None: ...
+
+
+class SendProblem(StrEnum):
+    """Why a send failed, worded as what to do about it."""
+
+    MISSING = "does not exist or is disabled: create it, with duplicate detection"
+    FORBIDDEN = "refused the app's credentials: grant them the Azure Service Bus Data Sender role on it"
+    FULL = "is full: drain it and its dead letters, or raise its size"
+    THROTTLED = "is throttled: lower the load or scale the namespace"
+    TOO_LARGE = "cannot take a message this large: send large payloads by reference"
+    UNAVAILABLE = "could not be reached: check the connection setting and the network"
+
+
+class SendError(Exception):
+    def __init__(self, queue: str, problem: SendProblem, detail: str = "") -> None:
+        super().__init__(f"'{queue}' {problem}" + (f" ({detail})" if detail else ""))
+        self.problem = problem
+
+
+class Sender(Protocol):
+    async def send(self, queue: str, message: Message) -> None:
+        """Return only once the broker has stored the message; raise `SendError` otherwise."""

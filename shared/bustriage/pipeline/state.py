@@ -1,0 +1,160 @@
+"""The retry state that travels on a message, as application properties. Format version 1."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, Self
+
+from bustriage.classification.classifier import Classification
+from bustriage.classification.redaction import Scalar, redact
+from bustriage.pipeline.message import DESCRIPTION, MAX_ID_LENGTH, REASON, Delivery, Source
+
+PREFIX = "bustriage."
+VERSION = 1
+MAX_HISTORY = 10
+MAX_HISTORY_TEXT = 120
+
+
+class Attempt(NamedTuple):
+    attempt: int
+    at: str
+    category: str
+    error: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RetryState:
+    message_id: str
+    idempotency_key: str
+    expires_at: datetime | None = None
+    attempts: int = 0
+    first_failure_at: datetime | None = None
+    history: tuple[Attempt, ...] = ()
+
+    def after(self, failure: Classification, now: datetime) -> Self:
+        error = redact(failure.message, limit=MAX_HISTORY_TEXT)
+        history = (*self.history, Attempt(self.attempts + 1, timestamp(now), failure.category.value, error))
+        return replace(
+            self,
+            attempts=self.attempts + 1,
+            first_failure_at=self.first_failure_at or now,
+            history=_bounded(history),
+        )
+
+    def essentials(self, source: Source) -> dict[str, Scalar]:
+        """The properties without which the next attempt would go wrong."""
+        return prefixed(
+            version=VERSION,
+            source=str(source),
+            originalMessageId=self.message_id,
+            idempotencyKey=self.idempotency_key,
+            attempts=self.attempts,
+            firstFailureAt=self.first_failure_at,
+            expiresAt=self.expires_at,
+        )
+
+    def details(self, failure: Classification) -> dict[str, Scalar]:
+        """The properties that explain the failure, most useful first."""
+        return prefixed(
+            category=failure.category.value,
+            rule=failure.rule,
+            errorType=failure.error_type,
+            history=compact_json([attempt._asdict() for attempt in self.history]),
+        )
+
+
+class UnreadableStateError(Exception):
+    """The retry properties were written by a newer release, or changed by hand."""
+
+
+def fresh_state(delivery: Delivery, source: Source) -> RetryState:
+    """The state of a message that has spent no attempts here."""
+    properties = delivery.message.properties
+    # A dead letter sent back to its own entity is the same piece of work. Another service's is not.
+    returned = str(properties.get(PREFIX + "source", "")).lower() == str(source).lower()
+    key, message_id = (_identifier(properties, n) if returned else None for n in _IDENTITY)
+    return RetryState(
+        message_id=message_id or delivery.message.message_id or "",
+        idempotency_key=key or delivery.derive_id("idempotency"),
+        expires_at=delivery.expires_at,
+    )
+
+
+def carried_state(delivery: Delivery, source: Source) -> RetryState:
+    """The state on a message from the handler's own retry queue, the only place where it is trusted."""
+    properties = delivery.message.properties
+    fresh = fresh_state(delivery, source)
+    # A dead letter that someone moved back by hand starts again, as a resubmitted one does.
+    if not any(name.startswith(PREFIX) for name in properties) or PREFIX + "stopReason" in properties:
+        return fresh
+    version, attempts = properties.get(PREFIX + "version"), properties.get(PREFIX + "attempts")
+    if version != VERSION:
+        raise UnreadableStateError(f"{PREFIX}version is {version!r:.20}; this release reads {VERSION}")
+    if type(attempts) is not int or not 0 <= attempts < 2**31:
+        raise UnreadableStateError(f"{PREFIX}attempts is not a count")
+    first_failure_at = read_time(properties, "firstFailureAt")
+    return RetryState(
+        message_id=_identifier(properties, "originalMessageId") or "",
+        idempotency_key=_identifier(properties, "idempotencyKey") or fresh.idempotency_key,
+        expires_at=read_time(properties, "expiresAt") or delivery.expires_at,
+        attempts=attempts,
+        first_failure_at=first_failure_at and min(first_failure_at, delivery.enqueued_at),
+        history=read_history(properties),
+    )
+
+
+def producer_properties(properties: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in properties.items()
+        if not name.startswith(PREFIX) and name not in (REASON, DESCRIPTION)
+    }
+
+
+def read_time(properties: Mapping[str, Any], name: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(properties[PREFIX + name]).astimezone(UTC)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+
+
+def read_history(properties: Mapping[str, Any]) -> tuple[Attempt, ...]:
+    """The history only informs, so a damaged one is dropped and the message goes on."""
+    try:
+        return tuple(
+            Attempt(int(row["attempt"]), *(redact(row[key], limit=MAX_HISTORY_TEXT) for key in _TEXTS))
+            for row in _bounded(json.loads(properties[PREFIX + "history"]))
+        )
+    except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
+        return ()
+
+
+def prefixed(**values: Scalar | datetime | None) -> dict[str, Scalar]:
+    return {
+        PREFIX + name: timestamp(value) if isinstance(value, datetime) else value
+        for name, value in values.items()
+        if value is not None
+    }
+
+
+def timestamp(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def compact_json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+_IDENTITY = ("idempotencyKey", "originalMessageId")
+_TEXTS = Attempt._fields[1:]
+
+
+def _identifier(properties: Mapping[str, Any], name: str) -> str | None:
+    value = properties.get(PREFIX + name)
+    return value if isinstance(value, str) and len(value) <= MAX_ID_LENGTH else None
+
+
+def _bounded(history: Any) -> tuple[Any, ...]:
+    """The first attempt and the latest ones."""
+    return (*history[:1], *history[1:][1 - MAX_HISTORY :])

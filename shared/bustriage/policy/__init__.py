@@ -1,0 +1,1 @@
+"""Decides between retrying and giving up. Pure: time and randomness are arguments."""

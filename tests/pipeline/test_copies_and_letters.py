@@ -1,0 +1,150 @@
+import json
+from datetime import datetime, timedelta
+
+import azure.functions as func
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bustriage import Category, Context, MessageProcessingError, Policy, Triage
+from bustriage.testing import Sandbox
+from tests.support import outage, raising, sandbox_for
+
+SYSTEM = {
+    "content_type": "application/x-raw",
+    "correlation_id": "c",
+    "subject": "s",
+    "to": "t",
+    "reply_to": "r",
+    "reply_to_session_id": "rs",
+    "partition_key": "p",
+}
+TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+
+
+def first_copy(sandbox):
+    sandbox.run(timedelta(0))
+    (copy,) = sandbox.host.broker.entity("jobs.retry")
+    return copy.message
+
+
+def test_a_copy_keeps_body_properties_trace_and_expiry():
+    sandbox, body = sandbox_for(raising(outage())), bytes(range(256))
+    properties = {"tenant": "t1", "size": 3, "urgent": True, "Diagnostic-Id": TRACE}
+    expiry = sandbox.now + timedelta(hours=3)
+    sandbox.send(
+        "jobs", body, properties=properties, message_id="m1", time_to_live=timedelta(hours=3), **SYSTEM
+    )
+    sandbox.run(timedelta(minutes=10))
+    (stored,) = sandbox.host.broker.entity("jobs.retry")
+    copy = stored.message
+    assert copy.properties["bustriage.attempts"] > 2
+    assert copy.body == body
+    assert {name: getattr(copy, name) for name in SYSTEM} == SYSTEM
+    assert properties.items() <= copy.properties.items()
+    assert abs(copy.scheduled_at + copy.time_to_live - expiry) <= timedelta(seconds=1)
+
+
+def test_context_is_stable_across_retries_and_differs_between_messages():
+    seen = []
+
+    def handler(body: str, ctx: Context):
+        seen.append((body, ctx.message_id, ctx.idempotency_key, tuple(ctx.properties)))
+        if ctx.attempt < 3:
+            raise outage()
+
+    sandbox = sandbox_for(handler)
+    for body in "ab":
+        sandbox.send("jobs", body, message_id="reused", properties={"tenant": "t"})
+    assert [result.attempts for result in sandbox.run()] == [3, 3]
+    first, second = sorted(set(seen))
+    assert (first[1], first[3]) == (second[1], second[3]) == ("reused", ("tenant",))
+    assert first[2] != second[2]
+
+
+def test_forwarded_retry_properties_spend_no_attempts_elsewhere():
+    sandbox = sandbox_for(raising(outage()))
+    sandbox.send("jobs", "x", message_id="upstream")
+    forwarded = {**first_copy(sandbox).properties, "bustriage.attempts": 9}
+    app, seen = func.FunctionApp(), []
+
+    @Triage(app).queue("billing")
+    def bill(body: str, ctx: Context):
+        seen.append((ctx.attempt, ctx.message_id, ctx.idempotency_key))
+        raise outage()
+
+    assert Sandbox(app).deliver("billing", "x", properties=forwarded, message_id="own").attempts == 10
+    assert seen[0][:2] == (1, "own")
+    assert seen[0][2] != forwarded["bustriage.idempotencyKey"]
+
+
+@pytest.mark.parametrize("queue", ["jobs", "jobs.retry"])
+def test_a_dead_letter_sent_back_by_hand_starts_again_with_its_key(queue):
+    sandbox = sandbox_for(raising(outage()))
+    first = sandbox.deliver("jobs", "x").dead_letter
+    again = sandbox.deliver(queue, "x", properties=first.properties)
+    assert [record.attempt for record in again.records] == list(range(1, 11))
+    assert again.records[0].idempotency_key == first.properties["bustriage.idempotencyKey"]
+
+
+def test_a_dead_letter_tells_the_whole_story():
+    def handler(body: bytes, ctx: Context):
+        ctx.annotate(fileId="f1")
+        raise ConnectionResetError(f"reset {ctx.attempt}")
+
+    sandbox = sandbox_for(handler, policy=Policy(max_attempts=30))
+    start = sandbox.now
+    letter = sandbox.deliver("jobs", b"\xff raw", message_id="m1").dead_letter
+    told = {name.removeprefix("bustriage."): value for name, value in letter.properties.items()}
+    assert (letter.reason, letter.description, letter.body) == (
+        "TRANSIENT_NETWORK",
+        "[Attempt 30] reset 30",
+        b"\xff raw",
+    )
+    assert (
+        told.items()
+        >= {
+            "version": 1,
+            "category": "TRANSIENT_NETWORK",
+            "rule": "type:builtins.ConnectionError",
+            "errorType": "ConnectionResetError",
+            "attempts": 30,
+            "originalMessageId": "m1",
+            "source": "jobs",
+            "stopReason": "attempts-exhausted",
+            "metadata": '{"fileId":"f1"}',
+        }.items()
+    )
+    assert datetime.fromisoformat(told["firstFailureAt"]) == start
+    assert [(row["attempt"], row["error"]) for row in json.loads(told["history"])] == [
+        (attempt, f"reset {attempt}") for attempt in (1, *range(22, 31))
+    ]
+
+
+@given(
+    text=st.text(st.characters(exclude_categories=()), min_size=1, max_size=5),
+    padding=st.sampled_from([0, 25_000, 31_000, 32_300]),
+)
+def test_a_dead_letter_always_fits(text, padding):
+    metadata = {f"{text}{number}": text * 500 for number in range(100)}
+    error = MessageProcessingError(Category.PERMANENT_VALIDATION, text * 9000, metadata=metadata)
+    result = sandbox_for(raising(error)).deliver("jobs", "x", properties=dict.fromkeys("ab", "x" * padding))
+    assert result.dead_letter.reason == "PERMANENT_VALIDATION"
+    assert len(result.dead_letter.description.encode("utf-16-le")) <= 2 * 4096
+    assert padding > 31_000 or result.dead_letter.properties["bustriage.attempts"] == 1
+
+
+def test_version_1_properties_are_read():
+    seen = []
+    sandbox = sandbox_for(lambda body, ctx: seen.append((ctx.attempt, ctx.message_id, ctx.idempotency_key)))
+    stored = {
+        "version": 1,
+        "source": "jobs",
+        "originalMessageId": "m1",
+        "idempotencyKey": "k1",
+        "attempts": 4,
+    }
+    assert sandbox.deliver(
+        "jobs.retry", {}, properties={f"bustriage.{k}": v for k, v in stored.items()}
+    ).completed
+    assert seen == [(5, "m1", "k1")]

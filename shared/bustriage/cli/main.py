@@ -1,0 +1,14 @@
+"""The command line's entry point."""
+
+import typer
+
+from bustriage.cli.run import run
+
+# Rich tracebacks would print local variables, which hold bodies and connection strings.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(run)
+
+
+@app.callback()
+def main() -> None:
+    """Retry or dead-letter failed Service Bus messages."""

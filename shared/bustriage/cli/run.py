@@ -1,0 +1,115 @@
+"""`bustriage run`: an app in the sandbox."""
+
+import asyncio
+import json
+import logging
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import nullcontext
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from bustriage.cli.terminal import elapsed, one_line_errors, out
+from bustriage.pipeline.message import Message
+from bustriage.pipeline.outcome import Outcome, Step, logger
+from bustriage.policy.policy import LONGEST, ConfigurationError
+from bustriage.sandbox.entity import BrokerError
+from bustriage.sandbox.host import Host
+from bustriage.sandbox.indexing import load_app
+from bustriage.sandbox.results import Result
+
+_STYLES = {Step.COMPLETE: "green", Step.DEAD_LETTER: "red"}
+
+
+def run(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that holds function_app.py.")],
+    send: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ENTITY=FILE", help="Send each non-empty line of FILE to a queue or topic."),
+    ] = None,
+    every: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Space each file's messages on the sandbox's clock.")
+    ] = 0,
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Write each message's fate as JSON.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Make the random delays repeatable.")] = None,
+) -> None:
+    """Run a function app on an in-memory broker until nothing is left to deliver. Waiting is skipped."""
+    # The timeline shows each outcome, so Python's fallback log handler need not.
+    logger.addHandler(logging.NullHandler())
+    with one_line_errors(ConfigurationError, BrokerError, OSError):
+        if not 0 <= every <= LONGEST.total_seconds():
+            raise ConfigurationError("--every takes a number of seconds from 0 to a year")
+        host = Host(load_app(directory), seed=seed)
+        if not send:
+            raise ConfigurationError("Nothing to send: add --send ENTITY=FILE")
+        for option in send:
+            _send_file(host, option, timedelta(seconds=every))
+        # Opened first, so that a wrong path is reported before the handlers run.
+        report_file = report.open("w", encoding="utf-8") if report else None
+    start = host.clock.now()
+    host.on_outcome = lambda result, outcome: _print_outcome(start, result, outcome)
+    with report_file or nullcontext():
+        asyncio.run(host.run())
+        results = host.results()
+        if report_file:
+            json.dump([_report_row(result) for result in results], report_file, indent=2, default=str)
+    _print_summary(results, host.clock.now() - start)
+
+
+def _send_file(host: Host, option: str, every: timedelta) -> None:
+    entity, _, file = option.partition("=")
+    if not (entity and file):
+        raise ConfigurationError(f"--send takes ENTITY=FILE, not '{option}'")
+    host.require_entity(entity)
+    for position, (line, body) in enumerate(_bodies(Path(file))):
+        try:
+            host.send(
+                entity,
+                Message(body=body, message_id=f"{entity[:100]}-{line}"),
+                line=line,
+                after=every * position,
+            )
+        except BrokerError as error:
+            raise ConfigurationError(f"{file}, line {line}: {error}") from None
+
+
+def _bodies(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Lines stay bytes, so that a wrongly encoded body reaches the app as it would in Azure."""
+    content = path.read_bytes()
+    if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise ConfigurationError(f"{path} is UTF-16: save it as UTF-8")
+    for line, body in enumerate(content.removeprefix(BOM_UTF8).splitlines(), start=1):
+        if body.strip():
+            yield line, body
+
+
+def _print_outcome(start: datetime, result: Result, outcome: Outcome) -> None:
+    place = f"{elapsed(outcome.started_at - start):>8}  {result.entity} #{result.line}  "
+    out.print(Text.assemble((place, "dim"), (outcome.summary, _STYLES.get(outcome.step, "yellow"))))
+
+
+def _print_summary(results: list[Result], duration: timedelta) -> None:
+    out.print(f"\nSummary after {elapsed(duration)} on the sandbox's clock", style="bold")
+    for entity in dict.fromkeys(result.entity for result in results):
+        own = [result for result in results if result.entity == entity]
+        completed = [result for result in own if result.completed]
+        reasons = Counter(result.dead_letter.reason for result in own if result.dead_letter)
+        recovered = sum(result.attempts > 1 for result in completed)
+        done = f"{len(completed)} completed ({recovered} after a retry)"
+        out.print(f"{entity}: {done}, {reasons.total()} dead-lettered")
+        for reason, count in reasons.most_common():
+            out.print(f"{count:>6}  {reason}")
+
+
+def _report_row(result: Result) -> dict[str, object]:
+    row: dict[str, object] = {"line": result.line, "entity": result.entity, "outcome": result.outcome}
+    if letter := result.dead_letter:
+        row |= {"reason": letter.reason, "description": letter.description, "properties": letter.properties}
+    return row

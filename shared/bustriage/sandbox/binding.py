@@ -1,0 +1,64 @@
+"""Calls a trigger function with the arguments that the Functions host would give it."""
+
+import asyncio
+import inspect
+import threading
+from base64 import b64encode
+from datetime import datetime
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+from uuid import uuid4
+
+from azure.functions.servicebus import ServiceBusMessage
+
+from bustriage.pipeline.message import SYSTEM_PROPERTIES
+from bustriage.sandbox.entity import Stored
+from bustriage.sandbox.indexing import Trigger
+
+_thread_storage = threading.local()
+
+
+async def call(trigger: Trigger, stored: Stored) -> None:
+    arguments: dict[str, Any] = {trigger.parameter: _received(stored)}
+    if _takes_context(trigger):
+        arguments["context"] = SimpleNamespace(
+            invocation_id=str(uuid4()),
+            function_name=trigger.name,
+            thread_local_storage=_thread_storage,
+            trace_context=SimpleNamespace(trace_parent="", trace_state="", attributes={}),
+        )
+    if inspect.iscoroutinefunction(trigger.function):
+        await trigger.function(**arguments)
+    else:
+        await asyncio.to_thread(trigger.function, **arguments)
+
+
+def as_json(value: object) -> object:
+    """Properties reach a trigger as JSON, so richer types arrive as text."""
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+@cache
+def _takes_context(trigger: Trigger) -> bool:
+    return "context" in inspect.signature(trigger.function).parameters
+
+
+def _received(stored: Stored) -> ServiceBusMessage:
+    message = stored.message
+    properties = {name: as_json(value) for name, value in message.properties.items()}
+    return ServiceBusMessage(
+        body=message.body,
+        application_properties=properties,
+        user_properties=properties,
+        lock_token=stored.lock_token,
+        delivery_count=stored.failed_deliveries + 1,
+        sequence_number=stored.sequence_number,
+        enqueued_time_utc=stored.enqueued_at,
+        expires_at_utc=stored.expires_at,
+        **{name: getattr(message, name) for name in SYSTEM_PROPERTIES},
+    )

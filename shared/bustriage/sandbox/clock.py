@@ -1,0 +1,122 @@
+"""A clock that skips waiting."""
+
+import asyncio
+import heapq
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from typing import Any
+
+_owner: ContextVar[object] = ContextVar("owner", default=None)
+
+
+@dataclass(order=True, slots=True)
+class Timer:
+    due: datetime
+    order: int
+    action: Callable[[], object] | None = field(compare=False)
+
+    def cancel(self) -> None:
+        self.action = None
+
+
+class Timers:
+    def __init__(self) -> None:
+        self._heap: list[Timer] = []
+        self._order = count()
+
+    def add(self, due: datetime, action: Callable[[], object]) -> Timer:
+        timer = Timer(due, next(self._order), action)
+        heapq.heappush(self._heap, timer)
+        return timer
+
+    def next_due(self) -> datetime | None:
+        while self._heap and self._heap[0].action is None:
+            heapq.heappop(self._heap)
+        return self._heap[0].due if self._heap else None
+
+    def fire(self, now: datetime) -> None:
+        while self._heap and self._heap[0].due <= now:
+            if action := heapq.heappop(self._heap).action:
+                action()
+
+
+class SkippingClock:
+    """Stands still while any spawned task is working, so real I/O and threads take no time on it."""
+
+    def __init__(self, start: datetime | None = None) -> None:
+        self._now = start or datetime.now(UTC).replace(microsecond=0)
+        self.timers = Timers()
+        self.on_pause: Callable[[], None] = lambda: None
+        self._alive: set[object] = set()
+        self._working: set[object] = set()
+
+    def now(self) -> datetime:
+        return self._now
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._working
+
+    def skip_to(self, time: datetime) -> None:
+        self._now = max(self._now, time)
+        self.timers.fire(self._now)
+
+    def track(self, work: Coroutine[Any, Any, None]) -> Coroutine[Any, Any, None]:
+        """Hold the clock from now until `work` ends, except while it sleeps on this clock."""
+        owner = object()
+        self._alive.add(owner)
+        self._working.add(owner)
+
+        async def tracked() -> None:
+            _owner.set(owner)
+            try:
+                await work
+            finally:
+                self._alive.remove(owner)
+                self._pause(owner)
+
+        return tracked()
+
+    async def sleep(self, duration: timedelta) -> None:
+        owner, woken = _owner.get(), asyncio.Event()
+
+        def wake() -> None:
+            self._resume(owner)
+            woken.set()
+
+        timer = self.timers.add(self._now + duration, wake)
+        self._pause(owner)
+        try:
+            await woken.wait()
+        finally:
+            timer.cancel()
+            self._resume(owner)
+
+    @asynccontextmanager
+    async def timeout(self, duration: timedelta) -> AsyncIterator[asyncio.Timeout]:
+        """Expires on this clock, or in real time if the work never lets this clock move."""
+        owner = _owner.get()
+        async with asyncio.timeout(duration.total_seconds()) as timeout:
+
+            def expire() -> None:
+                self._resume(owner)
+                if not timeout.expired():
+                    timeout.reschedule(0)
+
+            timer = self.timers.add(self._now + duration, expire)
+            try:
+                yield timeout
+            finally:
+                timer.cancel()
+
+    def _pause(self, owner: object) -> None:
+        self._working.discard(owner)
+        self.on_pause()
+
+    def _resume(self, owner: object) -> None:
+        if owner in self._alive:
+            self._working.add(owner)

@@ -1,0 +1,110 @@
+"""The sandbox broker's queues, topics and subscriptions, and the messages they hold."""
+
+import heapq
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from bustriage.pipeline.message import MAX_MESSAGE_BYTES, Message
+from bustriage.sandbox.clock import Timer
+
+
+class Refusal(Enum):
+    NOT_FOUND = auto()
+    NOT_ALLOWED = auto()
+    FORBIDDEN = auto()
+    FULL = auto()
+    THROTTLED = auto()
+    TOO_LARGE = auto()
+    LOCK_LOST = auto()
+
+
+class BrokerError(Exception):
+    def __init__(self, refusal: Refusal, text: str) -> None:
+        super().__init__(text)
+        self.refusal = refusal
+
+
+@dataclass(frozen=True, kw_only=True)
+class EntitySettings:
+    max_delivery_count: int = 10
+    lock_duration: timedelta = timedelta(minutes=5)
+    time_to_live: timedelta = timedelta(days=7)
+    dead_letter_on_expiry: bool = True
+    duplicate_window: timedelta | None = None
+    sessions: bool = False
+    max_message_bytes: int = MAX_MESSAGE_BYTES
+
+
+@dataclass(slots=True, eq=False)
+class Stored:
+    message: Message
+    sequence_number: int
+    enqueued_at: datetime
+    expires_at: datetime
+    # Whatever the sender wants to follow this message by. The broker only carries it.
+    tag: object = None
+    failed_deliveries: int = 0
+    is_scheduled: bool = False
+    timer: Timer | None = None
+    lock_token: str | None = None
+
+
+@dataclass(eq=False)
+class Entity:
+    """Its path is `queue`, `topic` or `topic/subscription`."""
+
+    path: str
+    settings: EntitySettings
+    dead_letters: "Entity | None" = None
+    subscriptions: "list[Entity] | None" = None
+    is_subscription: bool = False
+    # Set this to make every send fail, as a full or forbidden queue would.
+    refusal: Refusal | None = None
+    last_sequence_number: int = 0
+    recent_ids: dict[str, datetime] = field(default_factory=dict)
+    _messages: dict[int, Stored] = field(default_factory=dict)
+    _order: list[int] = field(default_factory=list)
+    _ready: dict[str | None, list[int]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def __iter__(self) -> Iterator[Stored]:
+        return iter(self.peek(0, len(self)))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def get(self, sequence_number: int) -> Stored | None:
+        return self._messages.get(sequence_number)
+
+    def peek(self, from_sequence_number: int, limit: int) -> list[Stored]:
+        start = bisect_left(self._order, from_sequence_number)
+        return [self._messages[number] for number in self._order[start : start + limit]]
+
+    def add(self, stored: Stored) -> None:
+        self._messages[stored.sequence_number] = stored
+        insort(self._order, stored.sequence_number)
+
+    def remove(self, stored: Stored) -> None:
+        del self._messages[stored.sequence_number]
+        del self._order[bisect_left(self._order, stored.sequence_number)]
+
+    def offer(self, stored: Stored) -> None:
+        session = stored.message.session_id if self.settings.sessions else None
+        heapq.heappush(self._ready.setdefault(session, []), stored.sequence_number)
+
+    def ready_sessions(self) -> Iterator[str | None]:
+        """Sessions with a message to deliver. An entity without sessions has the one session None."""
+        return iter(self._ready)
+
+    def take(self, session: str | None) -> Stored | None:
+        if not (ready := self._ready.get(session)):
+            return None
+        stored = self._messages[heapq.heappop(ready)]
+        if not ready:
+            del self._ready[session]
+        return stored

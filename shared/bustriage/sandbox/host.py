@@ -1,0 +1,172 @@
+"""A stand-in for the Functions host: feeds an app's triggers from the sandbox broker."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from random import Random
+
+import azure.functions as func
+
+from bustriage.pipeline.message import Message
+from bustriage.pipeline.outcome import Outcome
+from bustriage.pipeline.runtime import Runtime, local_runtime
+from bustriage.policy.policy import ConfigurationError
+from bustriage.sandbox import binding
+from bustriage.sandbox.broker import Broker, check_sendable
+from bustriage.sandbox.clock import SkippingClock
+from bustriage.sandbox.entity import BrokerError, EntitySettings, Stored
+from bustriage.sandbox.indexing import Trigger, triggers_of
+from bustriage.sandbox.ports import BrokerSender, BrokerSettler
+from bustriage.sandbox.results import DeadLetter, Result, Sent
+
+# The host's default for maxConcurrentCalls.
+CONCURRENT_CALLS = 16
+DUPLICATE_WINDOW = timedelta(days=1)
+
+
+class Host:
+    def __init__(
+        self, app: func.FunctionApp, *, seed: int | None = None, start: datetime | None = None
+    ) -> None:
+        self.clock = SkippingClock(start)
+        self.broker = Broker(self.clock.now)
+        self.triggers = triggers_of(app)
+        self.on_outcome: Callable[[Result, Outcome], None] = lambda result, outcome: None
+        # Lets a test put faults between the pipeline and the broker.
+        self.intercept: Callable[[Runtime], Runtime] = lambda runtime: runtime
+        self._random = Random(seed)
+        self._sent: list[Sent] = []
+        # For each trigger, the deliveries in flight and the session that each one holds.
+        self._in_flight: dict[Trigger, dict[asyncio.Task[None], str | None]] = {t: {} for t in self.triggers}
+        self._changed = asyncio.Event()
+        self.clock.on_pause = self._changed.set
+        self.broker.listeners.append(self._changed.set)
+        for trigger in self.triggers:
+            self._provision(trigger)
+
+    def send(
+        self, path: str, message: Message, *, line: int | None = None, after: timedelta | None = None
+    ) -> Sent:
+        """Send to a queue or topic, now or later on the sandbox's clock."""
+        self.require_entity(path)
+        check_sendable(self.broker.entity(path), message)
+        sent = self._follow(path, line or len(self._sent) + 1)
+        if after:
+            self.clock.timers.add(self.clock.now() + after, lambda: self.broker.send(path, message, sent))
+        else:
+            self.broker.send(path, message, sent)
+        return sent
+
+    def require_entity(self, path: str) -> None:
+        if path not in self.broker or self.broker.entity(path).is_subscription:
+            targets = sorted({trigger.source.name for trigger in self.triggers if not trigger.is_retry})
+            raise ConfigurationError(
+                f"The app reads no queue or topic '{path}'. It reads: {', '.join(targets) or 'none'}"
+            )
+
+    async def run(self, *, until: datetime | None = None) -> None:
+        """Deliver until nothing is left, or until the clock reaches `until`."""
+        while True:
+            self._dispatch()
+            if not self.clock.is_idle:
+                self._changed.clear()
+                await self._changed.wait()
+                continue
+            due = min(
+                filter(None, (self.clock.timers.next_due(), self.broker.timers.next_due())), default=None
+            )
+            if until and (due is None or due > until):
+                self.clock.skip_to(until)
+                return
+            if due is None:
+                return
+            self.clock.skip_to(due)
+            self.broker.timers.fire(due)
+
+    def results(self) -> list[Result]:
+        """Each message's fate with each handler, read from what the broker now holds."""
+        results = [result for sent in self._sent for result in sent.results.values()]
+        for result in results:
+            result.outcome, result.dead_letter = ("completed" if result.was_delivered else "pending"), None
+        for trigger in self.triggers:
+            entity = self.broker.entity(str(trigger.source))
+            for stored in entity.dead_letters or ():
+                result = self._sent_as(stored).result(trigger.home)
+                result.outcome, result.dead_letter = "dead-lettered", DeadLetter.of(stored.message)
+        for trigger in self.triggers:
+            for stored in self.broker.entity(str(trigger.source)):
+                self._sent_as(stored).result(trigger.home).outcome = "pending"
+        return results
+
+    def _provision(self, trigger: Trigger) -> None:
+        source = trigger.source
+        if str(source) in self.broker:
+            raise ConfigurationError(
+                f"Function {trigger.name}: another trigger already uses the name '{source}'"
+            )
+        settings = EntitySettings(
+            sessions=trigger.sessions,
+            duplicate_window=DUPLICATE_WINDOW if trigger.is_retry else None,
+            max_delivery_count=trigger.handler.policy.max_delivery_count if trigger.handler else 10,
+        )
+        if source.subscription:
+            self.broker.add_subscription(source.name, source.subscription, settings)
+        else:
+            self.broker.add_queue(source.name, settings)
+
+    def _follow(self, path: str, line: int) -> Sent:
+        sent = Sent(line)
+        for trigger in self.triggers:
+            if trigger.source.name.lower() == path.lower():
+                sent.result(trigger.home)
+        self._sent.append(sent)
+        return sent
+
+    def _sent_as(self, stored: Stored) -> Sent:
+        if not isinstance(stored.tag, Sent):
+            stored.tag = Sent(len(self._sent) + 1)
+            self._sent.append(stored.tag)
+        return stored.tag
+
+    def _dispatch(self) -> None:
+        for trigger, in_flight in self._in_flight.items():
+            entity = self.broker.entity(str(trigger.source))
+            while len(in_flight) < CONCURRENT_CALLS:
+                free = (s for s in entity.ready_sessions() if s is None or s not in in_flight.values())
+                if (session := next(free, "")) == "":
+                    break
+                if stored := self.broker.receive(entity, session):
+                    work = self._invoke(trigger, stored, stored.lock_token or "")
+                    in_flight[asyncio.create_task(self.clock.track(work))] = session
+
+    async def _invoke(self, trigger: Trigger, stored: Stored, lock_token: str) -> None:
+        local_runtime.set(self.intercept(self._runtime(trigger, self._sent_as(stored))))
+        if trigger.handler:
+            self.broker.renew(lock_token, extra=trigger.handler.limits.lock_renewal)
+        try:
+            await binding.call(trigger, stored)
+        except Exception:
+            with suppress(BrokerError):
+                self.broker.abandon(lock_token)
+        else:
+            if trigger.auto_complete and self.broker.is_locked(lock_token):
+                self.broker.complete(lock_token)
+        finally:
+            del self._in_flight[trigger][asyncio.current_task()]  # type: ignore[arg-type]
+
+    def _runtime(self, trigger: Trigger, sent: Sent) -> Runtime:
+        result = sent.result(trigger.home)
+        result.was_delivered = True
+
+        def observe(outcome: Outcome) -> None:
+            result.records.append(outcome)
+            self.on_outcome(result, outcome)
+
+        return Runtime(
+            clock=self.clock,
+            random=self._random,
+            settler=BrokerSettler(self.broker),
+            sender=BrokerSender(self.broker, lambda queue: sent),
+            observe=observe,
+        )

@@ -1,0 +1,125 @@
+"""Finds an app's Service Bus triggers, through azure-functions' own API."""
+
+import importlib
+import logging
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import azure.functions as func
+
+from bustriage.adapters.invocation import HANDLER
+from bustriage.adapters.settings import load_local_settings, resolve
+from bustriage.classification.classifier import classify
+from bustriage.pipeline.handler import Handler
+from bustriage.pipeline.message import Source
+from bustriage.policy.policy import ConfigurationError
+
+# azure-functions takes a second indexing of one app for a clash of function names.
+_indexed: WeakKeyDictionary[func.FunctionApp, list[Any]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Trigger:
+    name: str
+    source: Source
+    function: Callable[..., Any]
+    parameter: str
+    auto_complete: bool
+    sessions: bool
+    # None for a plain Service Bus trigger.
+    handler: Handler | None
+
+    @property
+    def is_retry(self) -> bool:
+        return self.handler is not None and self.handler.source != self.source
+
+    @property
+    def home(self) -> str:
+        """The entity that the producer sent to, also for a retry trigger."""
+        return str(self.handler.source if self.handler else self.source)
+
+
+def load_app(directory: Path) -> func.FunctionApp:
+    """Import a folder's `function_app.py` with its `local.settings.json`, as `func start` would."""
+    script = directory / "function_app.py"
+    if not script.is_file():
+        raise ConfigurationError(f"{directory} has no function_app.py")
+    load_local_settings(directory)
+    sys.path.insert(0, str(directory.resolve()))
+    sys.modules.pop("function_app", None)
+    try:
+        module = importlib.import_module("function_app")
+    except ConfigurationError:
+        raise
+    except Exception as error:
+        raise ConfigurationError(
+            f"{script} failed to load{_place(error, directory)}: {classify(error).message}"
+        ) from error
+    apps = {id(value): value for value in vars(module).values() if isinstance(value, func.FunctionApp)}
+    if len(apps) != 1:
+        raise ConfigurationError(f"{script} must define one FunctionApp, but defines {len(apps)}")
+    return apps.popitem()[1]
+
+
+def triggers_of(app: func.FunctionApp) -> list[Trigger]:
+    return [
+        _trigger(function)
+        for function in _functions(app)
+        if function.get_trigger().type == "serviceBusTrigger"
+    ]
+
+
+def _functions(app: func.FunctionApp) -> list[Any]:
+    if app not in _indexed:
+        # Indexing warns about HTTP auth levels on the root logger, which would also configure that logger.
+        root, quiet = logging.getLogger(), logging.NullHandler()
+        root.addHandler(quiet)
+        root.addFilter(_drop)
+        try:
+            _indexed[app] = app.get_functions()
+        except ValueError as error:
+            raise ConfigurationError(str(error)) from None
+        finally:
+            root.removeHandler(quiet)
+            root.removeFilter(_drop)
+    return _indexed[app]
+
+
+def _drop(record: logging.LogRecord) -> bool:
+    return False
+
+
+def _trigger(function: Any) -> Trigger:
+    binding = function.get_trigger().get_dict_repr()
+    name, user_function = function.get_function_name(), function.get_user_function()
+    if "many" in str(binding.get("cardinality")).lower() or len(function.get_bindings()) > 1:
+        raise ConfigurationError(
+            f"Function {name}: the sandbox has no batches and no input or output bindings"
+        )
+    subscription = binding.get("subscriptionName")
+    return Trigger(
+        name=name,
+        source=Source(
+            resolve(binding.get("queueName") or binding["topicName"]), subscription and resolve(subscription)
+        ),
+        function=user_function,
+        parameter=binding["name"],
+        auto_complete=binding.get("autoCompleteMessages") is not False,
+        sessions=bool(binding.get("isSessionsEnabled")),
+        handler=getattr(user_function, HANDLER, None),
+    )
+
+
+def _place(error: Exception, directory: Path) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        f
+        for f in frames
+        if Path(f.filename).is_relative_to(directory.resolve()) and "site-packages" not in f.filename
+    ]
+    return f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""

@@ -1,0 +1,78 @@
+"""Run a function app in a test: send a message, then assert on its attempts, delays and dead letter."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine, Mapping
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any
+
+import azure.functions as func
+from pydantic_core import to_json
+
+from bustriage.pipeline.message import Message
+from bustriage.sandbox.host import Host
+from bustriage.sandbox.results import DeadLetter, Result
+
+__all__ = ["DeadLetter", "Result", "Sandbox"]
+
+
+class Sandbox:
+    """An app on an in-memory broker, with a clock that skips waiting. One `seed` gives one set of delays."""
+
+    def __init__(self, app: func.FunctionApp, *, seed: int = 0, start: datetime | None = None) -> None:
+        self.host = Host(app, seed=seed, start=start)
+
+    @property
+    def now(self) -> datetime:
+        return self.host.clock.now()
+
+    def deliver(self, entity: str, body: object, **options: Any) -> Result:
+        """`send`, then `run`, for one handler: `entity` is a queue, a topic or `topic/subscription`."""
+        is_subscription = entity in self.host.broker and self.host.broker.entity(entity).is_subscription
+        results = self.send(entity.rpartition("/")[0] if is_subscription else entity, body, **options)
+        results = [r for r in results if not is_subscription or r.entity.lower() == entity.lower()]
+        if len(results) != 1:
+            raise ValueError(f"Name one of {entity}'s handlers: {', '.join(r.entity for r in results)}")
+        self.run()
+        return results[0]
+
+    def send(
+        self,
+        entity: str,
+        body: object,
+        *,
+        after: timedelta | None = None,
+        properties: Mapping[str, Any] | None = None,
+        **system_properties: Any,
+    ) -> list[Result]:
+        """Send to a queue or topic, and return a result for each handler, to be filled in by `run`.
+
+        A body other than `bytes` or `str` is sent as JSON. System properties have the SDK's names, such as
+        `message_id`, `session_id` and `time_to_live`.
+        """
+        if not isinstance(body, bytes):
+            body = body.encode() if isinstance(body, str) else to_json(body, by_alias=True)
+        message = Message(body=body, properties=dict(properties or {}), **system_properties)
+        return list(self.host.send(entity, message, after=after).results.values())
+
+    def run(self, duration: timedelta | None = None) -> list[Result]:
+        """Deliver until nothing is left, or for `duration` on the sandbox's clock."""
+        _wait_for(self.host.run(until=None if duration is None else self.now + duration))
+        return self.host.results()
+
+
+def _wait_for(work: Coroutine[Any, Any, None]) -> None:
+    future = asyncio.run_coroutine_threadsafe(work, _loop())
+    try:
+        future.result()
+    finally:
+        future.cancel()
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """One loop for the whole test run, as in a worker, so an app's module-level clients stay usable."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="bustriage-sandbox", daemon=True).start()
+    return loop

@@ -1,0 +1,30 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from demo.server import Reply, serve
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1,localhost"
+
+
+@pytest.fixture(scope="session")
+def http():
+    """A server that answers `/<status>` with that status, and with the query as its headers."""
+
+    def respond(request):
+        return Reply(int(request.path.split("/")[1]), request.body or b"", request.query)
+
+    with serve(respond) as url:
+        yield url
+
+
+@pytest.fixture(autouse=True)
+def restored_environment():
+    before = dict(os.environ)
+    yield
+    os.environ.clear()
+    os.environ.update(before)

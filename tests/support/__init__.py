@@ -1,0 +1,64 @@
+"""Helpers that the tests share."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import azure.functions as func
+import pytest
+
+from bustriage import Category, MessageProcessingError, Triage
+from bustriage.testing import Sandbox
+
+ROOT = Path(__file__).parents[2]
+WHEELS = Path(sys.prefix) / "wheels"
+
+
+def unavailable(what):
+    """Skips locally and fails in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+def program(name, *folders):
+    return shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]])) or unavailable(
+        name
+    )
+
+
+def raised_by(call, *arguments, **options):
+    try:
+        call(*arguments, **options)
+    except Exception as error:
+        return error
+    pytest.fail("nothing was raised")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def outage(message="the service is down", **options):
+    return MessageProcessingError(Category.TRANSIENT_SERVICE, message, **options)
+
+
+def raising(error):
+    def handler(body: bytes):
+        raise error
+
+    return handler
+
+
+def sandbox_for(handler, **options):
+    """An app with `handler` on the queue `jobs`."""
+    app = func.FunctionApp()
+    Triage(app).queue("jobs", **options)(handler)
+    return Sandbox(app)
+
+
+def cli(*arguments, **options):
+    command = [Path(sys.executable).with_name("bustriage"), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)

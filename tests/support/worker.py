@@ -1,0 +1,176 @@
+"""The host's side of a real worker: invocations, and gRPC settlement on Microsoft's classes."""
+
+import asyncio
+import json
+import os
+import socket
+import sys
+import tempfile
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from uuid import uuid4
+
+import grpc
+from azure.servicebus._pyamqp._decode import decode_payload
+from azurefunctions.extensions.bindings.protos import settlement_pb2_grpc
+from google.protobuf.empty_pb2 import Empty
+from grpc_tools import protoc
+
+from bustriage.pipeline.message import DESCRIPTION, REASON, SYSTEM_PROPERTIES
+from bustriage.sandbox.binding import as_json
+from tests.support import unavailable
+
+HERE = Path(__file__).parent
+TRACE_PARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+LOCK_LOST = "Azure.Messaging.ServiceBus.ServiceBusException: The lock supplied is invalid. (MessageLockLost)."
+
+
+class Settlement(settlement_pb2_grpc.SettlementServicer):
+    def __init__(self, broker):
+        self.broker = broker
+        self.requests = []
+        self.in_invocation = set()
+        self.before_settling = None
+
+    async def Complete(self, request, context):
+        return await self._settle(request, context, self.broker.complete)
+
+    async def Abandon(self, request, context):
+        return await self._settle(request, context, self.broker.abandon)
+
+    async def Deadletter(self, request, context):
+        properties = decode_map(request.propertiesToModify) | {
+            REASON: request.deadletterReason.value,
+            DESCRIPTION: request.deadletterErrorDescription.value,
+        }
+        return await self._settle(request, context, lambda token: self.broker.dead_letter(token, properties))
+
+    async def _settle(self, request, context, settle):
+        self.requests.append(request)
+        if self.before_settling:
+            await self.before_settling(request, context)
+        if request.locktoken not in self.in_invocation:
+            await context.abort(
+                grpc.StatusCode.FAILED_PRECONDITION, f"LockToken {request.locktoken} not found."
+            )
+        if not self.broker.is_locked(request.locktoken):
+            await context.abort(grpc.StatusCode.UNKNOWN, LOCK_LOST)
+        settle(request.locktoken)
+        return Empty()
+
+
+def decode_map(encoded):
+    """Reads an AMQP map with the Service Bus SDK's decoder, as an application-properties section."""
+    properties = (
+        decode_payload(memoryview(b"\x00\x53\x74" + encoded)).application_properties if encoded else {}
+    )
+    return {k.decode(): v.decode() if isinstance(v, bytes) else v for k, v in properties.items()}
+
+
+@asynccontextmanager
+async def settlement_service(broker):
+    service, server = Settlement(broker), grpc.aio.server()
+    settlement_pb2_grpc.add_SettlementServicer_to_server(service, server)
+    service.port = server.add_insecure_port("127.0.0.1:0")
+    await server.start()
+    try:
+        yield service
+    finally:
+        await server.stop(0)
+
+
+class Worker:
+    def __init__(self, process, reader, writer, settlement, functions):
+        self.process, self.settlement, self.functions = process, settlement, functions
+        self.logs = []
+        self._reader, self._writer, self._replies = reader, writer, {}
+
+    async def deliver(self, function, stored):
+        """Invoke a function with a locked message. Returns the error that reached the host, if any."""
+        token, invocation = stored.lock_token, str(uuid4())
+        self._replies[invocation] = asyncio.get_running_loop().create_future()
+        self.settlement.in_invocation.add(token)
+        body = {"name": self.functions[function]["name"], "data": {"bytes": stored.message.body.hex()}}
+        order = {
+            "invocation_id": invocation,
+            "function_id": self.functions[function]["id"],
+            "input_data": [body],
+            "trigger_metadata": trigger_metadata(stored),
+            "trace_context": {"trace_parent": stored.message.properties.get("Diagnostic-Id", TRACE_PARENT)},
+        }
+        self._writer.write(json.dumps(order).encode() + b"\n")
+        error = await self._replies[invocation]
+        self.settlement.in_invocation.discard(token)
+        if error and self.settlement.broker.is_locked(token):
+            self.settlement.broker.abandon(token)
+        return error
+
+    async def read_replies(self):
+        with suppress(ConnectionError):
+            while (line := await self._reader.readline()).endswith(b"\n"):
+                reply = json.loads(line)
+                if "log" in reply:
+                    self.logs.append(reply["log"])
+                elif not (waiting := self._replies.pop(reply["id"])).done():
+                    waiting.set_result(reply["error"])
+        for waiting in self._replies.values():
+            if not waiting.done():
+                waiting.set_result("the worker died")
+
+
+def trigger_metadata(stored):
+    """As ServiceBusTriggerBindingStrategy.cs fills it: times have seven decimals and no zone."""
+    message = stored.message
+    properties = {name: as_json(value) for name, value in message.properties.items()}
+    texts = {name.title().replace("_", ""): getattr(message, name) for name in SYSTEM_PROPERTIES}
+    values = {
+        "DeliveryCount": stored.failed_deliveries + 1,
+        "SequenceNumber": stored.sequence_number,
+        "EnqueuedTimeUtc": f"{stored.enqueued_at:%Y-%m-%dT%H:%M:%S.%f}0",
+        "ExpiresAtUtc": f"{stored.expires_at:%Y-%m-%dT%H:%M:%S.%f}0",
+        "ApplicationProperties": properties,
+        "UserProperties": properties,
+    }
+    return {
+        **{
+            name: {"string": text} for name, text in {**texts, "LockToken": stored.lock_token}.items() if text
+        },
+        **{name: {"json": json.dumps(value)} for name, value in values.items()},
+    }
+
+
+@asynccontextmanager
+async def running_worker(directory, settlement, python=sys.executable, **settings):
+    if not find_spec("azure_functions_runtime"):
+        unavailable("azure-functions-runtime, which needs Python 3.13,")
+    ours, theirs = socket.socketpair()
+    path = os.pathsep.join(filter(None, [settings.pop("PYTHONPATH", None), _compiled_protos().name]))
+    process = await asyncio.create_subprocess_exec(
+        *(python, "-P", HERE / "worker_process.py", directory, str(theirs.fileno())),
+        *("--functions-uri", f"http://127.0.0.1:{settlement.port}/"),
+        env={**os.environ, "PYTHONPATH": path, **settings},
+        pass_fds=[theirs.fileno()],
+    )
+    theirs.close()
+    reader, writer = await asyncio.open_connection(sock=ours, limit=2**24)
+    try:
+        started = json.loads(await reader.readline())
+        assert started["error"] is None, started["error"]
+        worker = Worker(process, reader, writer, settlement, started["functions"])
+        reading = asyncio.create_task(worker.read_replies())
+        yield worker
+        reading.cancel()
+    finally:
+        writer.close()
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+
+
+@cache
+def _compiled_protos():
+    folder = tempfile.TemporaryDirectory()
+    assert protoc.main(["protoc", f"-I{HERE}", f"--python_out={folder.name}", "worker.proto"]) == 0
+    return folder

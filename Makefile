@@ -1,0 +1,44 @@
+# Microsoft's worker runtime needs Python 3.13, so that is preferred. Everything else runs on 3.11 or later.
+PYTHON ?= $(shell python3.13 -c '' 2>/dev/null && echo python3.13 || echo python3)
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+
+.PHONY: demo test lint lock
+
+demo: $(VENV)/.app
+	@$(BIN)/python -m demo $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# requirements.txt is what Azure's remote build installs: the pinned dependencies, then this project.
+lock: $(VENV)/.dev
+	$(BIN)/uv pip compile pyproject.toml --extra extractor --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command 'make lock' --quiet --output-file requirements.txt $(ARGS)
+	echo . >> requirements.txt
+
+$(VENV)/.app: pyproject.toml requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	grep -vx '\.' requirements.txt > $(VENV)/pins.txt
+	$(PIP) install --upgrade 'pip>=25.1'
+	$(PIP) install --no-compile --constraint $(VENV)/pins.txt --editable '.[extractor]'
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.app
+	$(PIP) install --no-compile --constraint $(VENV)/pins.txt --group dev
+	@# Only for its generated protobuf classes. Its own dependencies do not build everywhere.
+	$(PIP) install --no-deps azurefunctions-extensions-bindings-servicebus==1.0.0b2
+	@# The installation tests take their packages from here, so that no test needs the network.
+	for version in 3.11 3.13; do \
+		$(BIN)/uv pip compile $(VENV)/pins.txt --python-version $$version --quiet > $(VENV)/wanted.txt && \
+		$(PIP) download --python-version $$version --only-binary :all: --dest $(VENV)/wheels \
+			--requirement $(VENV)/wanted.txt hatchling || exit 1; \
+	done
+	touch $@

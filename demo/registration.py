@@ -1,0 +1,29 @@
+"""A registration API in which each application misbehaves in its own way."""
+
+from collections import Counter
+
+from demo.server import Reply, Request
+
+_ONE_EXTRACTOR = Reply(200, {"extractors": [{"id": "layout", "modelId": "prebuilt-layout"}]})
+
+# Each application's replies in order. The last one repeats.
+_SCRIPTS = {
+    "invoices": [_ONE_EXTRACTOR],
+    "deploying": [Reply(503), Reply(503), _ONE_EXTRACTOR],
+    "busy": [Reply(429, headers={"Retry-After": "120"}), _ONE_EXTRACTOR],
+    "down": [Reply(502)],
+    "empty": [Reply(200, {"extractors": []})],
+    "locked": [Reply(403)],
+    "archived": [Reply(409)],
+}
+
+
+class RegistrationApi:
+    def __init__(self) -> None:
+        self._calls: Counter[str] = Counter()
+
+    def __call__(self, request: Request) -> Reply:
+        application = request.path.removeprefix("/applications/").removesuffix("/extractors")
+        script = _SCRIPTS.get(application, [Reply(404)])
+        self._calls[application] += 1
+        return script[min(self._calls[application], len(script)) - 1]

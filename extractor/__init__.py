@@ -1,0 +1,1 @@
+"""This app's own work: extracting content from accepted files."""

@@ -1,0 +1,55 @@
+"""The docs against the product."""
+
+import doctest
+import re
+import subprocess
+import sys
+
+import pytest
+
+from bustriage import Category
+from bustriage.adapters.overrides import OPTIONS
+from bustriage.classification.statuses import STATUSES
+from tests.support import ROOT
+from tests.support.docs import examples, write_examples
+
+PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted((ROOT / "docs").glob("*.md")))]
+
+
+def text_of(page):
+    return (ROOT / page).read_text()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if ">>>" in text_of(page)])
+def test_interactive_examples(page):
+    example = doctest.DocTestParser().get_doctest(text_of(page).replace("```", ""), {}, page, page, 0)
+    assert doctest.DocTestRunner().run(example).failed == 0
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if any(n.startswith("test_") for n in examples(page))]
+)
+def test_example_tests_pass(page, tmp_path):
+    write_examples(tmp_path, "README.md", page)
+    run = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", text_of(page))
+    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
+    assert page == "README.md" or f"({page})" in text_of("README.md")
+
+
+@pytest.mark.parametrize("category", Category)
+def test_the_taxonomy_matches_the_rules(category):
+    row = re.search(rf"^\| `{category}` \|.*?\|(.*?)\|", text_of("docs/taxonomy.md"), re.MULTILINE)
+    assert set(map(int, re.findall(r"\d+", row[1]))) == {
+        s for s, found in STATUSES.items() if found is category
+    }
+
+
+def test_every_setting_is_documented():
+    documented = re.findall(r"^\| `(\w+)` \|", text_of("docs/settings.md"), re.MULTILINE)
+    assert {option.lower() for option in OPTIONS} <= set(documented)

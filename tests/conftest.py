@@ -22,6 +22,11 @@ def http():
         yield url
 
 
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
 @pytest.fixture(autouse=True)
 def restored_environment():
     before = dict(os.environ)

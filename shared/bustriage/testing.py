@@ -11,6 +11,7 @@ import azure.functions as func
 from pydantic_core import to_json
 
 from bustriage.pipeline.message import Message
+from bustriage.sandbox.clock import SkippingClock
 from bustriage.sandbox.host import Host
 from bustriage.sandbox.results import DeadLetter, Result
 
@@ -21,7 +22,7 @@ class Sandbox:
     """An app on an in-memory broker, with a clock that skips waiting. One `seed` gives one set of delays."""
 
     def __init__(self, app: func.FunctionApp, *, seed: int = 0, start: datetime | None = None) -> None:
-        self.host = Host(app, seed=seed, start=start)
+        self.host = Host(app, seed=seed, clock=SkippingClock(start))
 
     @property
     def now(self) -> datetime:

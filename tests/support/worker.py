@@ -14,7 +14,7 @@ from uuid import uuid4
 
 import grpc
 from azure.servicebus._pyamqp._decode import decode_payload
-from azurefunctions.extensions.bindings.protos import settlement_pb2_grpc
+from azurefunctions.extensions.bindings.protos import settlement_pb2, settlement_pb2_grpc
 from google.protobuf.empty_pb2 import Empty
 from grpc_tools import protoc
 
@@ -46,6 +46,10 @@ class Settlement(settlement_pb2_grpc.SettlementServicer):
             DESCRIPTION: request.deadletterErrorDescription.value,
         }
         return await self._settle(request, context, lambda token: self.broker.dead_letter(token, properties))
+
+    async def RenewSessionLock(self, request, context):
+        self.requests.append(request)
+        return settlement_pb2.RenewSessionLockResponse()
 
     async def _settle(self, request, context, settle):
         self.requests.append(request)

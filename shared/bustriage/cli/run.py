@@ -3,10 +3,11 @@
 import asyncio
 import json
 import logging
+import signal
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +19,7 @@ from bustriage.cli.terminal import elapsed, one_line_errors, out
 from bustriage.pipeline.message import Message
 from bustriage.pipeline.outcome import Outcome, Step, logger
 from bustriage.policy.policy import LONGEST, ConfigurationError
+from bustriage.sandbox.clock import WallClock
 from bustriage.sandbox.entity import BrokerError
 from bustriage.sandbox.host import Host
 from bustriage.sandbox.indexing import load_app
@@ -39,6 +41,15 @@ def run(
         Path | None, typer.Option(metavar="OUT", help="Write each message's fate as JSON.")
     ] = None,
     seed: Annotated[int | None, typer.Option(help="Make the random delays repeatable.")] = None,
+    listen: Annotated[
+        bool,
+        typer.Option(
+            "--listen", help="Keep running in real time, and accept Service Bus clients on loopback."
+        ),
+    ] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port for --listen; 0 takes a free one.")
+    ] = 0,
 ) -> None:
     """Run a function app on an in-memory broker until nothing is left to deliver. Waiting is skipped."""
     # The timeline shows each outcome, so Python's fallback log handler need not.
@@ -46,21 +57,42 @@ def run(
     with one_line_errors(ConfigurationError, BrokerError, OSError):
         if not 0 <= every <= LONGEST.total_seconds():
             raise ConfigurationError("--every takes a number of seconds from 0 to a year")
-        host = Host(load_app(directory), seed=seed)
-        if not send:
-            raise ConfigurationError("Nothing to send: add --send ENTITY=FILE")
-        for option in send:
+        host = Host(load_app(directory), seed=seed, clock=WallClock() if listen else None)
+        if not (send or listen):
+            raise ConfigurationError("Nothing to send: add --send ENTITY=FILE, or --listen")
+        for option in send or ():
             _send_file(host, option, timedelta(seconds=every))
         # Opened first, so that a wrong path is reported before the handlers run.
         report_file = report.open("w", encoding="utf-8") if report else None
     start = host.clock.now()
     host.on_outcome = lambda result, outcome: _print_outcome(start, result, outcome)
     with report_file or nullcontext():
-        asyncio.run(host.run())
+        if listen:
+            _listen(host, port)
+        else:
+            asyncio.run(host.run())
         results = host.results()
         if report_file:
             json.dump([_report_row(result) for result in results], report_file, indent=2, default=str)
     _print_summary(results, host.clock.now() - start)
+
+
+def _listen(host: Host, port: int) -> None:
+    async def serve() -> None:
+        try:
+            from bustriage.sandbox.amqp.door import open_door
+        except ModuleNotFoundError:
+            raise ConfigurationError(
+                "--listen needs the amqp extra: pip install '.[amqp]' in a clone"
+            ) from None
+        async with open_door(host.broker, port) as door:
+            out.print("Listening until Ctrl-C. The connection string is:")
+            out.print(door.connection_string)
+            await host.serve()
+
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    with one_line_errors(ConfigurationError, OSError), suppress(KeyboardInterrupt):
+        asyncio.run(serve())
 
 
 def _send_file(host: Host, option: str, every: timedelta) -> None:
@@ -68,11 +100,17 @@ def _send_file(host: Host, option: str, every: timedelta) -> None:
     if not (entity and file):
         raise ConfigurationError(f"--send takes ENTITY=FILE, not '{option}'")
     host.require_entity(entity)
+    # One session for the whole file, so that its order is kept.
+    session = (
+        "sandbox"
+        if any(t.sessions and t.source.name.lower() == entity.lower() for t in host.triggers)
+        else None
+    )
     for position, (line, body) in enumerate(_bodies(Path(file))):
         try:
             host.send(
                 entity,
-                Message(body=body, message_id=f"{entity[:100]}-{line}"),
+                Message(body=body, message_id=f"{entity[:100]}-{line}", session_id=session),
                 line=line,
                 after=every * position,
             )

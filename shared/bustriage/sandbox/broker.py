@@ -1,7 +1,9 @@
 """An in-memory model of Service Bus: peek-lock, scheduling, duplicate detection, expiry and dead letters."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -77,6 +79,22 @@ class Broker:
         else:
             self._enqueue(entity, stored)
         return stored.sequence_number
+
+    def send_all(self, path: str, messages: Sequence[Message]) -> list[int]:
+        """A batch is stored whole or not at all."""
+        for message in messages[1:]:
+            check_sendable(self.entity(path), message)
+        return [self.send(path, message) for message in messages]
+
+    async def wait(self, changed: asyncio.Event, seconds: float) -> None:
+        """In real time: wait for a change, the next timer or `seconds`, then do whatever has come due."""
+        if due := self.timers.next_due():
+            seconds = min(seconds, (due - self.now()).total_seconds())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await changed.wait()
+        self.timers.fire(self.now())
+        changed.clear()
 
     def cancel_scheduled(self, entity: Entity, sequence_number: int) -> None:
         if (stored := entity.get(sequence_number)) and stored.is_scheduled and stored.timer:

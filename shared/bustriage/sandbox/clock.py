@@ -88,7 +88,7 @@ class SkippingClock:
             self._resume(owner)
             woken.set()
 
-        timer = self.timers.add(self._now + duration, wake)
+        timer = self.timers.add(self.now() + duration, wake)
         self._pause(owner)
         try:
             await woken.wait()
@@ -107,7 +107,7 @@ class SkippingClock:
                 if not timeout.expired():
                     timeout.reschedule(0)
 
-            timer = self.timers.add(self._now + duration, expire)
+            timer = self.timers.add(self.now() + duration, expire)
             try:
                 yield timeout
             finally:
@@ -120,3 +120,10 @@ class SkippingClock:
     def _resume(self, owner: object) -> None:
         if owner in self._alive:
             self._working.add(owner)
+
+
+class WallClock(SkippingClock):
+    """The same timers in real time, for a sandbox that outside clients talk to."""
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)

@@ -27,14 +27,14 @@ DUPLICATE_WINDOW = timedelta(days=1)
 
 class Host:
     def __init__(
-        self, app: func.FunctionApp, *, seed: int | None = None, start: datetime | None = None
+        self, app: func.FunctionApp, *, seed: int | None = None, clock: SkippingClock | None = None
     ) -> None:
-        self.clock = SkippingClock(start)
+        self.clock = clock or SkippingClock()
         self.broker = Broker(self.clock.now)
         self.triggers = triggers_of(app)
         self.on_outcome: Callable[[Result, Outcome], None] = lambda result, outcome: None
         # Lets a test put faults between the pipeline and the broker.
-        self.intercept: Callable[[Runtime], Runtime] = lambda runtime: runtime
+        self.intercept: Callable[[Runtime, Stored], Runtime] = lambda runtime, stored: runtime
         self._random = Random(seed)
         self._sent: list[Sent] = []
         # For each trigger, the deliveries in flight and the session that each one holds.
@@ -83,6 +83,14 @@ class Host:
                 return
             self.clock.skip_to(due)
             self.broker.timers.fire(due)
+
+    async def serve(self) -> None:
+        """Deliver for ever, on a `WallClock`."""
+        while True:
+            self.clock.skip_to(self.clock.now())
+            self._dispatch()
+            due = self.clock.timers.next_due()
+            await self.broker.wait(self._changed, (due - self.clock.now()).total_seconds() if due else 60)
 
     def results(self) -> list[Result]:
         """Each message's fate with each handler, read from what the broker now holds."""
@@ -141,7 +149,7 @@ class Host:
                     in_flight[asyncio.create_task(self.clock.track(work))] = session
 
     async def _invoke(self, trigger: Trigger, stored: Stored, lock_token: str) -> None:
-        local_runtime.set(self.intercept(self._runtime(trigger, self._sent_as(stored))))
+        local_runtime.set(self.intercept(self._runtime(trigger, self._sent_as(stored), lock_token), stored))
         if trigger.handler:
             self.broker.renew(lock_token, extra=trigger.handler.limits.lock_renewal)
         try:
@@ -155,7 +163,7 @@ class Host:
         finally:
             del self._in_flight[trigger][asyncio.current_task()]  # type: ignore[arg-type]
 
-    def _runtime(self, trigger: Trigger, sent: Sent) -> Runtime:
+    def _runtime(self, trigger: Trigger, sent: Sent, lock_token: str) -> Runtime:
         result = sent.result(trigger.home)
         result.was_delivered = True
 
@@ -166,7 +174,7 @@ class Host:
         return Runtime(
             clock=self.clock,
             random=self._random,
-            settler=BrokerSettler(self.broker),
+            settler=BrokerSettler(self.broker, lock_token),
             sender=BrokerSender(self.broker, lambda queue: sent),
             observe=observe,
         )

@@ -19,8 +19,14 @@ _PROBLEMS = {
 
 
 class BrokerSettler:
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, session_lock: str = "") -> None:
         self._broker = broker
+        # The sandbox locks a session by locking its current message.
+        self._session_lock = session_lock
+
+    async def renew_session(self, session_id: str) -> None:
+        with _settling():
+            self._broker.renew(self._session_lock)
 
     async def complete(self, lock_token: str) -> None:
         with _settling():

@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint bench lock
 
 demo: $(VENV)/.app
 	@$(BIN)/python -m demo $(ARGS)
@@ -17,6 +17,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.faults
 
 # requirements.txt is what Azure's remote build installs: the pinned dependencies, then this project.
 lock: $(VENV)/.dev

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
+from typing import Any
 
 from azure.servicebus import ServiceBusMessage, exceptions
 from azure.servicebus.aio import ServiceBusClient, ServiceBusSender
 
 from bustriage.classification.classifier import classify
+from bustriage.classification.evidence import dig
 from bustriage.pipeline.message import SYSTEM_PROPERTIES, Message
 from bustriage.pipeline.ports import SendError, SendProblem
 
@@ -72,7 +74,7 @@ class SdkSender:
 def problem_of(error: Exception) -> SendProblem:
     problem = _PROBLEMS.get(type(error), SendProblem.UNAVAILABLE)
     # A token for an entity that does not exist is refused, which the SDK reports as failed authentication.
-    if problem is SendProblem.FORBIDDEN and "not be found" in str(error):
+    if problem is SendProblem.FORBIDDEN and dig(error, "inner_exception.status_code") == 404:
         return SendProblem.MISSING
     return problem
 
@@ -84,11 +86,19 @@ def to_sdk(message: Message) -> ServiceBusMessage:
     life = message.time_to_live
     return ServiceBusMessage(
         message.body,
-        application_properties={**message.properties},  # type: ignore[dict-item]
+        application_properties={_encodable(k): _encodable(v) for k, v in message.properties.items()},
         scheduled_enqueue_time_utc=message.scheduled_at,
         time_to_live=life if life and life < _LONGEST_LIFE else None,
         **system,
     )
+
+
+def _encodable(value: Any) -> Any:
+    """JSON from the host can hold values that the SDK cannot put on the wire."""
+    if isinstance(value, int) and not -(2**31) <= value < 2**31:
+        # It takes a plain int for 32 bits; this is its encoder's form for a typed value.
+        return {"TYPE": "LONG" if value < 2**63 else "ULONG", "VALUE": value}
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 async def _close(link: ServiceBusSender) -> None:

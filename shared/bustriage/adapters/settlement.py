@@ -1,6 +1,6 @@
 """Settles messages through the Functions host's gRPC `Settlement` service.
 
-The requests are three small protobuf messages. Writing them by hand keeps protobuf out of the app, where
+The requests are a few small protobuf messages. Writing them by hand keeps protobuf out of the app, where
 its version would have to match the worker's.
 """
 
@@ -16,6 +16,8 @@ import grpc
 from bustriage.classification.redaction import Scalar
 from bustriage.pipeline.ports import LockLostError
 
+_METHODS = ("Complete", "Abandon", "Deadletter", "RenewSessionLock")
+
 
 class HostRefusedError(Exception):
     pass
@@ -27,6 +29,9 @@ class HostSettler:
 
     async def abandon(self, lock_token: str) -> None:
         await self._call("Abandon", _field(1, lock_token.encode()))
+
+    async def renew_session(self, session_id: str) -> None:
+        await self._call("RenewSessionLock", _field(1, _utf8(session_id)))
 
     async def dead_letter(
         self, lock_token: str, reason: str, description: str, properties: Mapping[str, Scalar]
@@ -42,9 +47,7 @@ class HostSettler:
     def _methods(self) -> "dict[str, grpc.aio.UnaryUnaryMultiCallable[bytes, bytes]]":
         # The host is on this machine, so an HTTP proxy must not be used.
         channel = grpc.aio.insecure_channel(host_address(sys.argv), [("grpc.enable_http_proxy", 0)])
-        return {
-            name: channel.unary_unary(f"/Settlement/{name}") for name in ("Complete", "Abandon", "Deadletter")
-        }
+        return {name: channel.unary_unary(f"/Settlement/{name}") for name in _METHODS}
 
     async def _call(self, method: str, request: bytes) -> None:
         try:
@@ -52,7 +55,8 @@ class HostSettler:
         except grpc.aio.AioRpcError as error:
             # The host sends .NET's whole exception; its first line has the reason.
             details = (error.details() or "").partition("\n")[0]
-            if error.code() is grpc.StatusCode.FAILED_PRECONDITION or "LockLost" in (error.details() or ""):
+            unknown_token = error.code() is grpc.StatusCode.FAILED_PRECONDITION and "Session" not in method
+            if unknown_token or "LockLost" in (error.details() or ""):
                 raise LockLostError from None
             raise HostRefusedError(f"{method} gave {error.code().name}: {details}") from None
 

@@ -47,12 +47,14 @@ class Triage:
         policy: Policy | None = None,
         retry_queue: str | None = None,
         name: str | None = None,
+        sessions: bool = False,
     ) -> Callable[[F], F]:
         """Handle a queue. Retries go through `<queue>.retry`, which must exist.
 
         `name` is the function's name in Azure, by default the handler's. The handler is returned unchanged.
+        With `sessions`, retries wait under the lock instead, so they end within the function's time-out.
         """
-        return lambda function: self._register(function, Source(queue), policy, retry_queue, name)
+        return lambda function: self._register(function, Source(queue), policy, retry_queue, name, sessions)
 
     def subscription(
         self,
@@ -62,10 +64,11 @@ class Triage:
         policy: Policy | None = None,
         retry_queue: str | None = None,
         name: str | None = None,
+        sessions: bool = False,
     ) -> Callable[[F], F]:
         """Handle a subscription. Retries go through `<topic>.<subscription>.retry`, which must exist."""
         return lambda function: self._register(
-            function, Source(topic, subscription), policy, retry_queue, name
+            function, Source(topic, subscription), policy, retry_queue, name, sessions
         )
 
     @cached_property
@@ -78,21 +81,32 @@ class Triage:
         return Connection(self._connection_name, web_sockets=transport.lower() == "amqpwebsockets")
 
     def _register(
-        self, function: F, written: Source, policy: Policy | None, retry_queue: str | None, name: str | None
+        self,
+        function: F,
+        written: Source,
+        policy: Policy | None,
+        retry_queue: str | None,
+        name: str | None,
+        sessions: bool,
     ) -> F:
         source = Source(resolve(written.name), written.subscription and resolve(written.subscription))
         name = name or self._name_for(function, source)
+        if sessions and retry_queue:
+            raise ConfigurationError(
+                f"Handler {name}: sessions retry in place, so retry_queue does not apply"
+            )
         handler = Handler(
             function,
             name=name,
             source=source,
-            retry_queue=resolve(retry_queue) if retry_queue else source.retry_queue,
+            retry_queue=None if sessions else resolve(retry_queue or source.retry_queue),
             connection=self._connection_name,
             policy=with_overrides(policy.over(self._policy) if policy else self._policy, name),
             limits=self._host_json.limits,
         )
         self._add_trigger(handler, name, written, str(source))
-        self._add_trigger(handler, f"{name}_retry", Source(handler.retry_queue), handler.retry_queue)
+        if handler.retry_queue:
+            self._add_trigger(handler, f"{name}_retry", Source(handler.retry_queue), handler.retry_queue)
         return function
 
     def _name_for(self, function: Callable[..., Any], source: Source) -> str:
@@ -112,6 +126,7 @@ class Triage:
             "connection": self._connection_name,
             "auto_complete_messages": False,
             "data_type": "binary",
+            "is_sessions_enabled": handler.retry_queue is None,
         }
         if binding.subscription:
             decorate = self._app.service_bus_topic_trigger(

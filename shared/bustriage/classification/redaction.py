@@ -44,7 +44,7 @@ def redact_fields(fields: Mapping[str, object], prefix: str = "") -> dict[str, S
     """Flatten nested mappings into dotted names with redacted, bounded values."""
     flat: dict[str, Scalar] = {}
     for key, value in islice(fields.items(), MAX_FIELDS):
-        name = prefix + redact(str(key), limit=64)
+        name = prefix + redact(_text(key), limit=64)
         if _SECRET_KEY.search(name):
             flat[name] = MASK
         elif isinstance(value, Mapping) and name.count(".") < 2:

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ from bustriage.pipeline.message import Source
 from bustriage.pipeline.ports import Clock
 from bustriage.policy.policy import ConfigurationError, Policy
 
+_CLEAN_UP_TIME = timedelta(seconds=3)
+
 # Runs first in a sync handler's thread. The host uses it to tie that thread's logs to the invocation.
 prepare_thread: ContextVar[Callable[[], None]] = ContextVar("prepare_thread", default=lambda: None)
 
@@ -35,6 +37,11 @@ class HostLimits:
         """How long a handler may run and still leave time to settle its message."""
         return self.function_timeout - min(timedelta(minutes=1), self.function_timeout / 5)
 
+    @property
+    def hold_time(self) -> timedelta:
+        """How long a message may wait under its lock and still have time for one more attempt."""
+        return min(self.function_timeout, self.lock_renewal) * 0.8
+
 
 class Handler:
     def __init__(
@@ -43,13 +50,14 @@ class Handler:
         *,
         name: str,
         source: Source,
-        retry_queue: str,
+        retry_queue: str | None,
         connection: str,
         policy: Policy,
         limits: HostLimits,
     ) -> None:
         self.name = name
         self.source = source
+        # None for sessions, where a copy would break the order.
         self.retry_queue = retry_queue
         self.connection = connection
         self.policy = policy
@@ -62,25 +70,18 @@ class Handler:
         self, body: bytes, context: Context, clock: Clock, time: timedelta
     ) -> BaseException | None:
         """Decode and handle a body within `time`. Returns the failure, if there is one."""
-        failure: BaseException | None = None
         try:
             arguments, keywords = self._arguments(self._decode(body), context)
-            if self._is_async:
-                result = self._function(*arguments, **keywords)
-            else:
-                # A thread cannot be interrupted, so only the host can end a sync handler that hangs.
-                result, failure = await _in_thread(lambda: self._function(*arguments, **keywords))
+            work = self._function(*arguments, **keywords) if self._is_async else None
+        except Exception as error:
+            return error
+        if work is None:
+            # A thread cannot be interrupted, so only the host can end a sync handler that hangs.
+            work, failure = await _in_thread(lambda: self._function(*arguments, **keywords))
             # A sync decorator around an async function returns its coroutine.
-            if inspect.isawaitable(result):
-                failure = await _within(time, clock, result)
-        except (KeyboardInterrupt, GeneratorExit):
-            raise
-        except BaseException as error:
-            failure = error
-        if (task := asyncio.current_task()) and task.cancelling():
-            # A shutdown is no failure of the handler, whatever the handler made of it.
-            raise asyncio.CancelledError
-        return failure
+            if not inspect.isawaitable(work):
+                return failure
+        return await _within(time, clock, work)
 
     def _arguments(self, value: Any, context: Context) -> tuple[tuple[Any, ...], dict[str, Any]]:
         parameter = self._context_parameter
@@ -91,23 +92,32 @@ class Handler:
         return (value, context), {}
 
 
-async def _within(time: timedelta, clock: Clock, work: Any) -> BaseException | None:
-    cause = None
+async def _within(time: timedelta, clock: Clock, work: Awaitable[object]) -> BaseException | None:
+    # In a task of its own, a handler can neither swallow a shutdown nor be mistaken for one.
+    task = asyncio.create_task(_failure_of(work))
     try:
-        async with clock.timeout(time) as timeout:
-            await work
-    except Exception as error:
-        if not timeout.expired():
-            raise
-        cause = error
-    # Checked even after a normal return: a handler that swallowed its cancellation has not finished.
-    if not timeout.expired():
-        return None
-    failure = MessageProcessingError(
-        Category.TRANSIENT_TIMEOUT, f"The handler was cut off after {time.total_seconds():.3g} s"
-    )
-    failure.__cause__ = cause
+        async with clock.timeout(time):
+            return await asyncio.shield(task)
+    except TimeoutError:
+        task.cancel()
+        await asyncio.wait([task], timeout=min(time / 20, _CLEAN_UP_TIME).total_seconds())
+    finally:
+        task.cancel()
+    text = f"The handler was cut off after {time.total_seconds():.3g} s"
+    failure = MessageProcessingError(Category.TRANSIENT_TIMEOUT, text)
+    # The cancellation's stack shows where the handler was stuck.
+    failure.__context__ = task.result() if task.done() and not task.cancelled() else None
     return failure
+
+
+async def _failure_of(work: Awaitable[object]) -> BaseException | None:
+    try:
+        await work
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:
+        return error
+    return None
 
 
 async def _in_thread(call: Callable[[], Any]) -> tuple[Any, BaseException | None]:

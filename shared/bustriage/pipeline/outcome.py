@@ -38,6 +38,7 @@ class Outcome:
     scheduling_error: str | None = None
     settlement_error: str | None = None
     lock_lost: bool = False
+    warning: str | None = None
 
     @property
     def level(self) -> int:
@@ -45,7 +46,7 @@ class Outcome:
             return logging.ERROR
         if self.failure and self.failure.type is not FailureType.TRANSIENT:
             return logging.ERROR
-        if self.failure or self.lock_lost:
+        if self.failure or self.lock_lost or self.warning:
             return logging.WARNING
         return logging.INFO if self.attempt > 1 else logging.DEBUG
 
@@ -61,7 +62,7 @@ class Outcome:
             parts.append(f"Settlement failed: {self.settlement_error}")
         if self.lock_lost:
             parts.append("The lock was lost, so the broker will deliver the message again")
-        return " | ".join(parts)
+        return " | ".join(filter(None, [*parts, self.warning]))
 
     def fields(self) -> dict[str, Scalar]:
         """Flat, because Application Insights stores a nested value as its repr."""

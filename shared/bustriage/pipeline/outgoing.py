@@ -72,7 +72,9 @@ def dead_letter(
     metadata: Mapping[str, Scalar],
     note: str = "",
 ) -> DeadLetter:
-    room = _room(delivery.message) - properties_size(producer_properties(delivery.message.properties))
+    room = (
+        MAX_PROPERTIES_BYTES - _HEADROOM - properties_size(producer_properties(delivery.message.properties))
+    )
     description = f"[Attempt {state.attempts}] {failure.message}" + (f" | {note}" if note else "")
     description = _cut(description, max(_SHORTEST_DESCRIPTION, min(MAX_REASON_UNITS, room // 2)))
     properties = {

@@ -1,14 +1,15 @@
-"""Gets a copy onto the retry queue, or says why it could not."""
+"""The two ways to wait: as a copy on the retry queue, or in place under a session lock."""
 
 from datetime import timedelta
 
 from bustriage.classification.classifier import classify
 from bustriage.pipeline.message import Message
-from bustriage.pipeline.ports import SendError, SendProblem
+from bustriage.pipeline.ports import LockLostError, SendError, SendProblem
 from bustriage.pipeline.runtime import Runtime
 
 _FIRST_PAUSE = timedelta(milliseconds=500)
 _LONGEST_PAUSE = timedelta(seconds=8)
+_RENEW_EVERY = timedelta(seconds=20)
 
 
 async def schedule(runtime: Runtime, queue: str, copy: Message, patience: timedelta) -> str | None:
@@ -32,3 +33,19 @@ async def schedule(runtime: Runtime, queue: str, copy: Message, patience: timede
                 pause = min(pause * 2, _LONGEST_PAUSE)
     except TimeoutError:
         return f"Could not schedule a retry: the queue {failure}"
+
+
+async def hold_session(runtime: Runtime, session_id: str, delay: timedelta) -> bool:
+    """Wait with the session locked. False means that it passed to someone else, so no attempt may follow."""
+    until = runtime.clock.now() + delay
+    while (left := until - runtime.clock.now()) > timedelta(0):
+        await runtime.clock.sleep(min(left, _RENEW_EVERY))
+        try:
+            # The host counts its own renewal time from the start of the session, not of this message.
+            async with runtime.clock.timeout(_RENEW_EVERY / 4):
+                await runtime.settler.renew_session(session_id)
+        except LockLostError:
+            return False
+        except Exception:
+            continue  # the host's own renewal may still hold the lock
+    return True

@@ -31,6 +31,7 @@ class RetryState:
     attempts: int = 0
     first_failure_at: datetime | None = None
     history: tuple[Attempt, ...] = ()
+    warning: str | None = None
 
     def after(self, failure: Classification, now: datetime) -> Self:
         error = redact(failure.message, limit=MAX_HISTORY_TEXT)
@@ -64,10 +65,6 @@ class RetryState:
         )
 
 
-class UnreadableStateError(Exception):
-    """The retry properties were written by a newer release, or changed by hand."""
-
-
 def fresh_state(delivery: Delivery, source: Source) -> RetryState:
     """The state of a message that has spent no attempts here."""
     properties = delivery.message.properties
@@ -88,19 +85,22 @@ def carried_state(delivery: Delivery, source: Source) -> RetryState:
     # A dead letter that someone moved back by hand starts again, as a resubmitted one does.
     if not any(name.startswith(PREFIX) for name in properties) or PREFIX + "stopReason" in properties:
         return fresh
-    version, attempts = properties.get(PREFIX + "version"), properties.get(PREFIX + "attempts")
-    if version != VERSION:
-        raise UnreadableStateError(f"{PREFIX}version is {version!r:.20}; this release reads {VERSION}")
-    if type(attempts) is not int or not 0 <= attempts < 2**31:
-        raise UnreadableStateError(f"{PREFIX}attempts is not a count")
-    first_failure_at = read_time(properties, "firstFailureAt")
+    # What cannot be read is left out, never refused: after a rollback the message must still be handled.
+    attempts, first_failure_at = read_count(properties, "attempts"), read_time(properties, "firstFailureAt")
+    warning = None
+    if read_count(properties, "version") != VERSION:
+        warning = f"The retry properties are not of format version {VERSION}; the known ones were used"
+    elif attempts is None:
+        warning = "The attempt count on the retry copy is damaged, so counting starts again"
+    original_id = _identifier(properties, "originalMessageId")
     return RetryState(
-        message_id=_identifier(properties, "originalMessageId") or "",
+        message_id=fresh.message_id if original_id is None else original_id,
         idempotency_key=_identifier(properties, "idempotencyKey") or fresh.idempotency_key,
         expires_at=read_time(properties, "expiresAt") or delivery.expires_at,
-        attempts=attempts,
+        attempts=attempts or 0,
         first_failure_at=first_failure_at and min(first_failure_at, delivery.enqueued_at),
         history=read_history(properties),
+        warning=warning,
     )
 
 
@@ -110,6 +110,12 @@ def producer_properties(properties: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in properties.items()
         if not name.startswith(PREFIX) and name not in (REASON, DESCRIPTION)
     }
+
+
+def read_count(properties: Mapping[str, Any], name: str) -> int | None:
+    # Tools that edit messages may turn a number into text.
+    text = str(properties.get(PREFIX + name))
+    return int(text) if text.isdecimal() and len(text) < 7 else None
 
 
 def read_time(properties: Mapping[str, Any], name: str) -> datetime | None:

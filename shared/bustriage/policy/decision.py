@@ -20,6 +20,7 @@ class Stop(StrEnum):
     UNKNOWN_NOT_RETRIED = "unknown-not-retried"
     ATTEMPTS_EXHAUSTED = "attempts-exhausted"
     MESSAGE_EXPIRES = "message-expires"
+    LOCK_WINDOW_ENDED = "lock-window-ended"
     SCHEDULING_FAILED = "scheduling-failed"
 
 
@@ -37,7 +38,9 @@ def decide(
     now: datetime,
     random: Random,
     expires_at: datetime | None = None,
+    hold_until: datetime | None = None,
 ) -> Retry | Stop:
+    """`hold_until` is the latest start of an attempt, for a message that waits under its lock."""
     if not failure.retryable:
         return Stop.UNKNOWN_NOT_RETRIED if failure.category is Category.UNCLASSIFIED else Stop.PERMANENT
     if attempt >= policy.max_attempts:
@@ -47,6 +50,10 @@ def decide(
     if attempt == policy.max_attempts - 1 and at < window_ends:
         # Messages that failed together must not all return at the window's edge.
         at = window_ends + (at - now) % policy.max_delay
+    if hold_until and at > hold_until:
+        if now + requested_wait(failure, policy) >= hold_until:
+            return Stop.LOCK_WINDOW_ENDED
+        at = hold_until
     if expires_at and at + SHORTEST_LIFE > expires_at:
         return Stop.MESSAGE_EXPIRES
     return Retry(at)

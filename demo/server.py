@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ssl import SSLContext
 from urllib.parse import parse_qsl, urlsplit
 
 
@@ -31,7 +32,7 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def serve(respond: Callable[[Request], Reply]) -> Iterator[str]:
+def serve(respond: Callable[[Request], Reply], tls: SSLContext | None = None) -> Iterator[str]:
     """Yields the server's URL. Requests are answered one at a time, so `respond` needs no lock."""
     turn = threading.Lock()
 
@@ -61,8 +62,10 @@ def serve(respond: Callable[[Request], Reply]) -> Iterator[str]:
             pass
 
     with _Server(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()

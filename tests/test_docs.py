@@ -9,6 +9,7 @@ import pytest
 
 from bustriage import Category
 from bustriage.adapters.overrides import OPTIONS
+from bustriage.classification import rules
 from bustriage.classification.statuses import STATUSES
 from tests.support import ROOT
 from tests.support.docs import examples, write_examples
@@ -48,6 +49,15 @@ def test_the_taxonomy_matches_the_rules(category):
     assert set(map(int, re.findall(r"\d+", row[1]))) == {
         s for s, found in STATUSES.items() if found is category
     }
+
+
+def test_every_library_with_rules_is_listed():
+    packages = {name.rpartition(".")[0].removesuffix("_core") for name in rules.table("RULES")} - {
+        "*",
+        "builtins",
+    }
+    listed = text_of("docs/taxonomy.md").replace("-", ".")
+    assert [package for package in packages if package not in listed] == []
 
 
 def test_every_setting_is_documented():

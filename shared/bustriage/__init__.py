@@ -4,7 +4,7 @@ from bustriage.adapters.triage import Triage
 from bustriage.classification.categories import Category
 from bustriage.classification.classifier import Classification, classify
 from bustriage.classification.errors import MessageProcessingError
-from bustriage.classification.redaction import redact
+from bustriage.classification.redaction import redact, redact_also
 from bustriage.pipeline.context import Context
 from bustriage.policy.policy import ConfigurationError, Policy
 
@@ -18,4 +18,5 @@ __all__ = [
     "Triage",
     "classify",
     "redact",
+    "redact_also",
 ]

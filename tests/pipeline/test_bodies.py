@@ -76,8 +76,8 @@ def test_an_unreadable_body_is_malformed(body):
         ({"name": "Private Person"}, "Missing required field: applicationId"),
         ({"ApplicationId": "a"}, "Missing required field: applicationId (found ApplicationId)"),
         ({"applicationId": "a", "pages": [{}]}, "Missing required field: pages[0].pageNumber"),
-        ({"applicationId": 7}, "Invalid field applicationId: Input should be a valid string"),
-        ([], "Invalid value: Input should be an object"),
+        ({"applicationId": 7}, "Invalid field applicationId (Input should be a valid string)"),
+        ([], "Invalid value (Input should be an object)"),
     ],
 )
 def test_a_wrong_shape_names_the_field_as_the_producer_spells_it(body, description):

@@ -37,6 +37,11 @@ class Category(StrEnum):
         return FailureType.TRANSIENT if self.startswith("TRANSIENT") else FailureType.PERMANENT
 
     @property
+    def caution(self) -> int:
+        """Orders the categories of errors that come together. The lowest decides, so retrying wins."""
+        return (FailureType.TRANSIENT, FailureType.UNKNOWN, FailureType.PERMANENT).index(self.type)
+
+    @property
     def resolution(self) -> str:
         """What to do about a dead letter of this category."""
         return _RESOLUTIONS[self]

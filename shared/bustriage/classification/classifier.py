@@ -1,19 +1,20 @@
 """`classify`: from any exception to a decision that is safe to log."""
 
+from codecs import BOM_UTF8
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from types import MappingProxyType
 from typing import Protocol
 
+from bustriage.classification import rules
 from bustriage.classification.categories import Action, Category, FailureType
+from bustriage.classification.description import MAX_MESSAGE, safe_text
 from bustriage.classification.evidence import Finding, Raised
-from bustriage.classification.redaction import Scalar, redact, redact_fields
-from bustriage.classification.search import Found, OwnRules, Search
+from bustriage.classification.fingerprint import fingerprint, normalise
+from bustriage.classification.redaction import Scalar, printable, redact_fields, shorten
+from bustriage.classification.search import EXPLICIT, NO_RULE, Found, OwnRules, Search
 from bustriage.classification.statuses import TRANSIENT_STATUSES
-
-MAX_MESSAGE = 1000
 
 
 class Preferences(Protocol):
@@ -36,6 +37,7 @@ class Classification:
     message: str
     rule: str
     error_type: str
+    fingerprint: str
     retry_after: timedelta | None = None
     metadata: Mapping[str, Scalar] = field(default_factory=dict, hash=False)
 
@@ -49,35 +51,57 @@ class Classification:
 
 
 def classify(
-    error: BaseException, *, policy: Preferences | None = None, now: datetime | None = None
+    error: BaseException,
+    *,
+    policy: Preferences | None = None,
+    now: datetime | None = None,
+    body: bytes | None = None,
 ) -> Classification:
     """Classify an exception. Never raises.
 
-    `policy` adds a service's own rules and status list. `now` anchors a `Retry-After` date.
+    `policy` adds a service's own rules and status list. `now` anchors a `Retry-After` date. Given the
+    message's `body`, a failure to parse anything else is not held against the message.
     """
     now = now or datetime.now(UTC)
     retry_unknown = policy is None or policy.treat_unknown_as_transient
     statuses = policy.transient_http_status_codes if policy else TRANSIENT_STATUSES
     try:
-        found = Search(policy.own_rules if policy else (), partial(_with_statuses, statuses), now).run(error)
-        finding = found.finding
-        return Classification(
-            category=finding.category,
-            action=_action(finding.category, retry_unknown),
-            message=_message(Raised(error, now), found),
-            rule=redact(finding.rule, limit=120),
-            error_type=redact(found.raised.names[0].removeprefix("builtins."), limit=120),
-            retry_after=finding.retry_after,
-            metadata=MappingProxyType(redact_fields(finding.metadata)),
+        search = Search(
+            policy.own_rules if policy else (), lambda f: _with_body(body, _with_statuses(statuses, f)), now
         )
-    except Exception:
+        return _classification(Raised(error, now), search.run(error), retry_unknown)
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException:
         return Classification(
             category=Category.UNCLASSIFIED,
             action=_action(Category.UNCLASSIFIED, retry_unknown),
             message="The exception could not be inspected",
-            rule="none",
+            rule=NO_RULE,
             error_type="unknown",
+            fingerprint=fingerprint((), "", {}, by_line=False),
         )
+
+
+def _classification(outer: Raised, found: Found, retry_unknown: bool) -> Classification:
+    finding, raised = found
+    message, metadata = _message(outer, found), redact_fields(finding.metadata)
+    signature = finding.signature or normalise(message)
+    return Classification(
+        category=finding.category,
+        action=_action(finding.category, retry_unknown),
+        message=message,
+        rule=shorten(printable(finding.rule), 120),
+        error_type=shorten(printable(raised.type_name), 120),
+        fingerprint=fingerprint(
+            [raised] if outer.error is raised.error else [outer, raised],
+            f"{finding.category} {signature}" if finding.rule == EXPLICIT else signature,
+            metadata,
+            by_line=finding.rule == NO_RULE,
+        ),
+        retry_after=finding.retry_after,
+        metadata=MappingProxyType(metadata),
+    )
 
 
 def _action(category: Category, retry_unknown: bool) -> Action:
@@ -94,14 +118,27 @@ def _with_statuses(transient: Collection[int], finding: Finding) -> Finding:
     return replace(finding, category=category, rule=f"policy:transient_http_status_codes:{finding.status}")
 
 
+def _with_body(body: bytes | None, finding: Finding) -> Finding:
+    """Tells a message that cannot be parsed from a reply that cannot."""
+    if (data := finding.unparsed) is None:
+        return finding
+    data = data[: len(body or b"") + 40]
+    data = data.encode(errors="replace") if isinstance(data, str) else data
+    if body is None:
+        is_message = not data.lstrip().lower().startswith((b"<!doctype html", b"<html"))
+    else:
+        is_message = data == body.removeprefix(BOM_UTF8) or bool(data.strip() and data in body)
+    if is_message:
+        return finding
+    return replace(finding, category=Category.UNCLASSIFIED, rule="unparseable-reply")
+
+
 def _message(outer: Raised, found: Found) -> str:
-    text = found.finding.message or found.raised.text
-    name = type(found.raised.error).__name__
-    if not text.strip():
-        text = name
-    elif found.finding.category is Category.UNCLASSIFIED and found.finding.message is None:
-        text = f"{name}: {text}"
-    message = redact(text, limit=MAX_MESSAGE)
-    if outer.error is found.raised.error or isinstance(outer.error, BaseExceptionGroup):
-        return message
-    return redact(f"{redact(outer.text, limit=200)}: {message}", limit=MAX_MESSAGE)
+    name, text = type(found.raised.error).__name__, safe_text(found.raised)
+    if not text or found.finding.rule == NO_RULE:
+        text = f"{printable(name)}: {text}".removesuffix(": ")
+    # An application's own wrapper says what it was doing. A library's only repeats the cause.
+    if outer.error is not found.raised.error and not rules.is_known(outer):
+        context = safe_text(outer)
+        text = context if text in context else f"{shorten(context, 200)}: {text}".removeprefix(": ")
+    return shorten(text, MAX_MESSAGE)

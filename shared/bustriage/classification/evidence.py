@@ -1,15 +1,29 @@
 """What rules read (`Raised`) and what they answer (`Finding`)."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import lru_cache
-from typing import Any
+from itertools import islice
+from types import FrameType
+from typing import Any, TypeVar
 
 from bustriage.classification.categories import Category
 
+MASK = "[redacted]"
 MAX_TEXT = 8192
+MAX_FRAMES = 2000
+
 _NAMESPACE_PACKAGES = ("azure", "google")
+# Forks and companions that keep their original's exception classes.
+_FORKS = re.compile(
+    r"(?P<httpx>httpx\w*|httpcore\w*)|(?P<requests>niquests)|(?P<urllib3>urllib3\w+)|(?P<redis>valkey|aioredis)"
+    r"|(?P<psycopg>psycopg2|psycopg_pool)|(?P<pymysql>MySQLdb|asyncmy|mysql|mariadb)"
+    r"|(?P<openai>anthropic|groq)|(?P<boto3>s3transfer)|(?P<pymssql>pytds|_mssql)"
+)
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +36,12 @@ class Finding:
     metadata: Mapping[str, object] = field(default_factory=dict)
     # Set when the HTTP status table decided, so that a policy's own status list can overrule it.
     status: int | None = None
-    # Holds only if nothing is found in the error's causes.
+    # The error wraps another, which may know better.
     provisional: bool = False
+    # What a parser choked on. It tells a bad message from a bad reply, and is never shown.
+    unparsed: str | bytes | None = None
+    # Stands for the message in the fingerprint, where the rule knows which parts are not data.
+    signature: str | None = None
 
 
 class Raised:
@@ -45,21 +63,51 @@ class Raised:
         return None
 
     @property
+    def type_name(self) -> str:
+        cls = type(self.error)
+        return f"{_package(str(cls.__module__))}.{cls.__name__}".removeprefix("builtins.")
+
+    @property
     def text(self) -> str:
-        """`str(error)`, unredacted. One character past the limit shows redaction that it was cut."""
-        try:
-            return str(self.error)[: MAX_TEXT + 1]
-        except Exception:
-            return "(str() failed)"
+        """The exception's own text, unredacted."""
+        return text_of(self.error)
+
+    def frames(self) -> Iterator[tuple[FrameType, int]]:
+        """Each frame and its line, outermost first."""
+
+        def walk(traceback: Any) -> Iterator[tuple[FrameType, int]]:
+            while traceback is not None:
+                yield traceback.tb_frame, traceback.tb_lineno
+                traceback = traceback.tb_next
+
+        return islice(walk(self.get("__traceback__")), MAX_FRAMES)
+
+    def passed_through(self, *packages: str) -> bool:
+        return any(package_of(frame) in packages for frame, _ in self.frames())
 
 
 Reader = Callable[[Raised], Finding | None]
 Rules = Mapping[str, Category | Reader]
 
 
+def each(groups: Mapping[T, str], package: str = "") -> dict[str, T]:
+    """Turns `{answer: "A B"}` into `{"package.A": answer, "package.B": answer}`."""
+    prefix = f"{package}." if package else ""
+    return {prefix + name: answer for answer, names in groups.items() for name in names.split()}
+
+
+def classes(package: str, groups: Mapping[Category | Reader, str]) -> dict[str, Category | Reader]:
+    return each(groups, package)
+
+
 def unless_cause_says(category: Category) -> Reader:
     """A rule for a wrapper class, whose cause knows better when there is one."""
-    return lambda raised: Finding(category, f"type:{raised.names[0]}", provisional=True)
+    return lambda raised: Finding(category, f"type:{raised.type_name}", provisional=True)
+
+
+def safest(categories: list[Category]) -> Category:
+    """For several errors at once: permanent only if every one is."""
+    return min(categories, key=lambda category: category.caution, default=Category.UNCLASSIFIED)
 
 
 def dig(value: Any, path: str) -> Any:
@@ -76,12 +124,43 @@ def dig(value: Any, path: str) -> Any:
     return value
 
 
+def text_of(value: object) -> str:
+    """`str(value)`. One character past the limit is kept, to show redaction that it was cut."""
+    try:
+        if isinstance(value, BaseException):
+            # str() would copy the whole of a huge argument.
+            parts = (*value.args[:8], dig(value, "filename"))
+            if not isinstance(value, UnicodeError) and any(_is_huge(part) for part in parts):
+                short = (
+                    part[: MAX_TEXT + 1] if _is_huge(part) else part for part in parts if part is not None
+                )
+                return " ".join(map(str, short))[: MAX_TEXT + 1]
+        return str(value)[: MAX_TEXT + 1]
+    except Exception:
+        return "(str() failed)"
+
+
+def package_of(frame: FrameType) -> str:
+    return _family(str(frame.f_globals.get("__name__")))
+
+
+def _is_huge(part: Any) -> bool:
+    return isinstance(part, str | bytes) and len(part) > MAX_TEXT
+
+
 @lru_cache(maxsize=1024)
 def _class_names(cls: type) -> tuple[str, ...]:
     """`package.Class` for a class and its bases. Private submodules move between releases, so they go."""
-    return tuple(f"{package_of(str(base.__module__))}.{base.__name__}" for base in cls.__mro__[:-1])
+    return tuple(f"{_family(str(base.__module__))}.{base.__name__}" for base in cls.__mro__[:-1])
 
 
-def package_of(module: str) -> str:
+@lru_cache(maxsize=1024)
+def _family(module: str) -> str:
+    package = _package(module)
+    fork = _FORKS.fullmatch(package)
+    return (fork and fork.lastgroup) or package
+
+
+def _package(module: str) -> str:
     parts = module.split(".")
     return ".".join(parts[:2]) if parts[0] in _NAMESPACE_PACKAGES else parts[0]

@@ -1,59 +1,73 @@
 """The one gate that error text passes on its way out of the process."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib import import_module
 from itertools import islice
+from types import ModuleType
 
-from bustriage.classification.evidence import MAX_TEXT
+from bustriage.classification.evidence import MASK, MAX_TEXT, text_of
 
 Scalar = str | int | float | bool
 
-MASK = "[redacted]"
 MAX_FIELDS = 32
 MAX_FIELD_TEXT = 300
+# Where text had to be cut, this much before the cut may be the first part of a secret.
+_UNSAFE_TAIL = 1024
 
-_SECRET_NAME = r"(?:password|pwd|secret|token|sig|signature|authorization|(?:api|access|account)[-_]?key)"
-_SECRET_KEY = re.compile(rf"(?i){_SECRET_NAME}$")
-_ASSIGNMENT = re.compile(
-    rf"""(?i)({_SECRET_NAME}["']?\s?[:=]\s?)(?:"[^"]*"?|'[^']*'?|(?:bearer |basic )?[^\s;,&]+)"""
-)
-_URL = re.compile(r"""(?<=://)[^\s"'<>]+""")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
+_own_patterns: list[re.Pattern[str]] = []
 
 
 def redact(text: str, *, limit: int = MAX_TEXT) -> str:
-    """Mask credentials, put the text on one line and cut it to `limit` characters."""
-    if len(text) > MAX_TEXT:
-        # The last word may be the first half of a secret.
-        text = text[:MAX_TEXT].rpartition(" ")[0] + " …"
-    text = _URL.sub(lambda match: safe_url(match[0]), text)
-    text = _ASSIGNMENT.sub(rf"\1{MASK}", text)
+    """Mask credentials and personal data, put the text on one line and cut it to `limit` characters."""
+    was_cut, text = len(text) > MAX_TEXT, text[:MAX_TEXT]
+    for secret in _configured_secrets():
+        text = text.replace(secret, MASK)
+    for pattern in _own_patterns:
+        text = pattern.sub(MASK, text)
+    for pattern, replacement in _patterns().PATTERNS:
+        text = pattern.sub(replacement, text)
+    if was_cut:
+        before_tail, mask, _ = text.rpartition(MASK)
+        text = max(text[:-_UNSAFE_TAIL], before_tail + mask, key=len) + "…"
     return shorten(printable(text), limit)
+
+
+def redact_also(*patterns: str | re.Pattern[str]) -> None:
+    """Mask these regular expressions too, throughout the process. Call it once, at start-up.
+
+    They run on text that outsiders can shape, so avoid nested repeats, which can backtrack for ever.
+    """
+    _own_patterns.extend(map(re.compile, patterns))
 
 
 def safe_url(url: str) -> str:
     """A URL without its user, password, query and fragment."""
-    scheme, separator, rest = url[:MAX_TEXT].partition("://")
-    if not separator:
-        scheme, rest = "", scheme
-    authority, slash, path = re.split(r"[?#]", rest, maxsplit=1)[0].partition("/")
-    return f"{scheme}{separator}{authority.rpartition('@')[2]}{slash}{path}"
+    url = url[:MAX_TEXT]
+    scheme = match[0] if (match := re.match(r"[\w+.-]+://", url)) else ""
+    return scheme + str(_patterns().without_credentials(url.removeprefix(scheme)))
 
 
-def redact_fields(fields: Mapping[str, object], prefix: str = "") -> dict[str, Scalar]:
+def is_secret_field(name: str) -> bool:
+    return bool(_patterns().SECRET_FIELD.search(name[-64:]))
+
+
+def redact_fields(fields: Mapping[str, object]) -> dict[str, Scalar]:
     """Flatten nested mappings into dotted names with redacted, bounded values."""
-    flat: dict[str, Scalar] = {}
-    for key, value in islice(fields.items(), MAX_FIELDS):
-        name = prefix + redact(_text(key), limit=64)
-        if _SECRET_KEY.search(name):
-            flat[name] = MASK
-        elif isinstance(value, Mapping) and name.count(".") < 2:
-            flat |= redact_fields(value, f"{name}.")
-        elif isinstance(value, bool | float) or (isinstance(value, int) and abs(value) < 2**63):
-            flat[name] = value
-        elif value is not None:
-            flat[name] = redact(_text(value), limit=MAX_FIELD_TEXT)
-    return dict(islice(flat.items(), MAX_FIELDS))
+    return dict(islice(_flattened(fields, ""), MAX_FIELDS))
+
+
+def redact_field(name: str, value: object, limit: int = MAX_FIELD_TEXT) -> Scalar:
+    if is_secret_field(name):
+        return MASK
+    if isinstance(value, bool | float) or (isinstance(value, int) and abs(value) < 10**12):
+        return value
+    text = redact(text_of(value), limit=limit)
+    # A long number may be a card's.
+    return value if isinstance(value, int) and abs(value) < 2**63 and text == str(value) else text
 
 
 def printable(text: str) -> str:
@@ -65,8 +79,28 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def _text(value: object) -> str:
-    try:
-        return str(value)
-    except Exception:
-        return "(str() failed)"
+def _flattened(fields: Mapping[str, object], prefix: str) -> Iterator[tuple[str, Scalar]]:
+    for key, value in islice(fields.items(), MAX_FIELDS):
+        name = prefix + redact(text_of(key), limit=64)
+        if isinstance(value, Mapping) and name.count(".") < 2 and not is_secret_field(name):
+            yield from _flattened(value, f"{name}.")
+        elif value is not None:
+            yield name, redact_field(name, value)
+
+
+@cache
+def _configured_secrets() -> list[str]:
+    """The app's own keys and passwords, which a server may echo with no label at all."""
+    secrets = set()
+    for name, value in os.environ.items():
+        if is_secret_field(name) and not value.startswith(("/", "http")):
+            secrets.add(value.strip())
+        secrets.update(re.findall(r"(?i)(?:key|password|pwd)=([^;]+)", value))
+    # A short or wordlike value would mask ordinary text.
+    return sorted((s for s in secrets if len(s) >= 12 and re.search(r"\d", s)), key=len, reverse=True)
+
+
+@cache
+def _patterns() -> ModuleType:
+    """Compiled when first needed, to keep cold starts short."""
+    return import_module("bustriage.classification.patterns")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from bustriage.classification import rules
@@ -18,9 +18,9 @@ Matcher = type[BaseException] | Callable[[BaseException], object]
 OwnRules = Sequence[tuple[Matcher, Category]]
 
 EXPLICIT = "explicit"
-_NOTHING = Finding(Category.UNCLASSIFIED, "none")
-# In a group, retrying is the safe choice unless every member is permanent.
-_CAUTION = {FailureType.TRANSIENT: 0, FailureType.UNKNOWN: 1, FailureType.PERMANENT: 2}
+NO_RULE = "none"
+_OWN = "policy:"
+_NOTHING = Finding(Category.UNCLASSIFIED, NO_RULE)
 
 
 class Found(NamedTuple):
@@ -41,15 +41,24 @@ class Search:
         if not chain:
             return Found(_NOTHING, Raised(error, self._now))
         members = self._members(chain[-1], depth)
+        known = self._built_in(chain, members)
+        # A stated category still takes Retry-After and the request from what the rules could read.
+        base = known.finding if known else _NOTHING
         for raised in chain:
-            if finding := _explicit(raised):
-                return Found(finding, raised)
+            if stated := _explicit(raised):
+                metadata = {**base.metadata, **stated.metadata}
+                return Found(
+                    replace(stated, retry_after=stated.retry_after or base.retry_after, metadata=metadata),
+                    raised,
+                )
         if members and members.finding.rule == EXPLICIT:
             return members
         for raised in chain:
-            if finding := self._own(raised):
-                return Found(finding, raised)
-        return self._built_in(chain) or members or Found(_NOTHING, chain[0])
+            if own := self._own(raised):
+                return Found(replace(own, retry_after=base.retry_after, metadata=base.metadata), raised)
+        if members and members.finding.rule.startswith(_OWN):
+            return members
+        return known or Found(_NOTHING, chain[0])
 
     def _chain(self, error: BaseException | None) -> list[Raised]:
         chain = []
@@ -76,31 +85,43 @@ class Search:
             # A faulty rule must not stop the message from being settled.
             with suppress(Exception):
                 if isinstance(raised.error, matcher) if isinstance(matcher, type) else matcher(raised.error):
-                    rule = f"policy:{getattr(matcher, '__name__', 'predicate')}"
-                    # The built-in reading still supplies Retry-After, the status and a safe message.
-                    known = rules.read(raised) or _NOTHING
-                    return replace(known, category=category, rule=rule, status=None)
+                    return Finding(category, f"{_OWN}{getattr(matcher, '__name__', 'predicate')}")
         return None
 
-    def _built_in(self, chain: list[Raised]) -> Found | None:
-        fallback = None
+    def _built_in(self, chain: list[Raised], members: Found | None) -> Found | None:
+        """The outermost reading wins, unless it is provisional and a cause knows better."""
+        best = None
         for raised in chain:
             if finding := rules.read(raised):
-                found = Found(self._adjust(finding), raised)
+                best = _refined(best, Found(self._adjust(finding), raised))
                 if not finding.provisional:
-                    return found
-                fallback = fallback or found
-        return fallback
+                    return best
+        return _refined(best, members) if members else best
+
+
+def _refined(wrapper: Found | None, cause: Found) -> Found:
+    if wrapper is None:
+        return cause
+    outer, inner = wrapper.finding, cause.finding
+    adds_nothing = outer.category is not Category.UNCLASSIFIED and (
+        inner.category in (outer.category, Category.UNCLASSIFIED)
+        or outer.category.type is inner.category.type is FailureType.PERMANENT
+    )
+    # What a library failed to parse was a reply, not the message.
+    if adds_nothing or inner.category is Category.PERMANENT_MALFORMED:
+        return wrapper
+    return Found(replace(inner, metadata={**outer.metadata, **inner.metadata}), cause.raised)
 
 
 def _explicit(raised: Raised) -> Finding | None:
     error = raised.error
     if issubclass(type(error), MessageProcessingError) and isinstance(raised.get("category"), Category):
+        wait, metadata = raised.get("retry_after"), raised.get("metadata")
         return Finding(
             raised.get("category"),
             EXPLICIT,
-            retry_after=raised.get("retry_after"),
-            metadata=raised.get("metadata") or {},
+            retry_after=wait if isinstance(wait, timedelta) else None,
+            metadata=metadata if isinstance(metadata, dict) else {},
         )
     return None
 
@@ -108,4 +129,4 @@ def _explicit(raised: Raised) -> Finding | None:
 def _rank(found: Found) -> tuple[bool, int, float]:
     finding = found.finding
     wait = finding.retry_after.total_seconds() if finding.retry_after else 0
-    return finding.rule != EXPLICIT, _CAUTION[finding.category.type], -wait
+    return finding.rule != EXPLICIT, finding.category.caution, -wait

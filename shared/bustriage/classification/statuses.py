@@ -1,12 +1,13 @@
 """What HTTP statuses and `Retry-After` mean, whichever client reports them."""
 
 import math
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 from typing import Any
 
 from bustriage.classification.categories import Category, FailureType
-from bustriage.classification.evidence import Finding
+from bustriage.classification.evidence import Finding, dig, text_of
 from bustriage.classification.redaction import safe_url
 
 _BY_CATEGORY = {
@@ -24,6 +25,16 @@ TRANSIENT_STATUSES = frozenset(
 )
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
+_MILLISECONDS = ("retry-after-ms", "x-ms-retry-after-ms")
+_REQUEST_IDS = (
+    "x-ms-request-id",
+    "apim-request-id",
+    "x-ms-activity-id",
+    "x-request-id",
+    "request-id",
+    "x-amzn-requestid",
+    "x-amz-request-id",
+)
 _LONGEST_HINT = timedelta(days=3650).total_seconds()
 
 
@@ -34,40 +45,61 @@ def from_status(
     headers: Any = None,
     method: object = None,
     url: object = None,
-    detail: str | None = None,
+    code: object = None,
+    detail: object = None,
 ) -> Finding | None:
-    """The finding for an HTTP reply. `detail` is the server's own explanation."""
+    """The finding for an HTTP reply. `code` and `detail` are the server's own name and words for it."""
     if not isinstance(status, int) or not 100 <= status <= 599:
         return None
-    status = int(status)
+    status, values = int(status), _header_values(headers)
+    metadata: dict[str, object] = {"status": status, **request_fields(method, url)}
     message = f"HTTP {status} {_PHRASES.get(status, '')}".rstrip()
-    metadata: dict[str, object] = {"status": status}
-    if isinstance(method, str):
-        metadata["method"] = method
-    if url:
-        metadata["url"] = safe_url(str(url))
+    if "url" in metadata:
         message += f" from {metadata.get('method', 'request to')} {metadata['url']}"
+    if code:
+        metadata["code"] = text_of(dig(code, "value") or code)[:100]
+        message += f" ({metadata['code']})"
+    if request_id := next(filter(None, map(values.get, _REQUEST_IDS)), None):
+        metadata["requestId"] = request_id
+    if detail:
+        message += f": {text_of(detail)}"
     return Finding(
         STATUSES.get(status, Category.UNCLASSIFIED),
         f"http-status:{status}",
-        message=f"{message}: {detail}" if detail else message,
-        retry_after=retry_after(headers, now),
+        message=message,
+        retry_after=retry_after(values, now),
         metadata=metadata,
         status=status,
     )
 
 
+def overruled(finding: Finding, category: Category | None, rule: str) -> Finding:
+    """A vendor's documented meaning for its own error outranks the status table."""
+    return replace(finding, category=category, rule=rule, status=None) if category else finding
+
+
+def request_fields(method: object, url: object) -> dict[str, object]:
+    fields: dict[str, object] = {"method": method} if isinstance(method, str) else {}
+    return fields | {"url": safe_url(text_of(url))} if url else fields
+
+
 def retry_after(headers: Any, now: datetime) -> timedelta | None:
-    """The wait that a reply's headers ask for, if they ask for a usable one."""
-    try:
-        values = {str(name).lower(): str(value).strip() for name, value in headers.items()}
-    except Exception:
-        return None
-    value = values.get("retry-after", "")
-    seconds = _number(value)
-    if seconds is None and (date := _date(value)):
-        seconds = max((date - now).total_seconds(), 0)
+    """The wait that a reply's headers ask for. A hint in milliseconds is the more exact one."""
+    values = _header_values(headers)
+    standard = values.get("retry-after", "")
+    waits = [_number(standard)]
+    if waits == [None] and (date := _date(standard)):
+        waits.append(max((date - now).total_seconds(), 0))
+    precise = [ms / 1000 for name in _MILLISECONDS if (ms := _number(values.get(name, ""))) is not None]
+    seconds = max(precise or [wait for wait in waits if wait is not None], default=None)
     return None if seconds is None else timedelta(seconds=min(seconds, _LONGEST_HINT))
+
+
+def _header_values(headers: Any) -> dict[str, str]:
+    try:
+        return {str(name).lower(): str(value)[:200].strip() for name, value in headers.items()}
+    except Exception:
+        return {}
 
 
 def _number(text: str) -> float | None:
@@ -79,6 +111,8 @@ def _number(text: str) -> float | None:
 
 
 def _date(text: str) -> datetime | None:
+    if not text:
+        return None
     from email.utils import parsedate_to_datetime  # slow to import, and seldom needed
 
     try:

@@ -33,6 +33,7 @@ class Outcome:
     step: Step = Step.COMPLETE
     failure: Classification | None = None
     metadata: Mapping[str, Scalar] = field(default_factory=dict)
+    stack: str | None = None
     delay: timedelta | None = None
     stop: Stop | None = None
     scheduling_error: str | None = None
@@ -90,6 +91,8 @@ class Outcome:
                 "error": failure.message,
                 "errorType": failure.error_type,
                 "rule": failure.rule,
+                "fingerprint": failure.fingerprint,
+                "stack": self.stack,
             }
         return {name: value for name, value in fields.items() if value is not None}
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from bustriage.classification.classifier import Classification, classify
+from bustriage.classification.description import safe_stack
 from bustriage.classification.redaction import redact_fields
 from bustriage.pipeline import outgoing
 from bustriage.pipeline.context import Context
@@ -70,7 +71,10 @@ class Processing:
         if context.log_fields:
             outcome.metadata = redact_fields(context.log_fields)
         if error is not None:
-            outcome.failure = classify(error, policy=self._policy, now=self._clock.now())
+            outcome.failure = classify(
+                error, policy=self._policy, now=self._clock.now(), body=self._delivery.message.body
+            )
+            outcome.stack = safe_stack(error)
             outcome.metadata = {**outcome.failure.metadata, **outcome.metadata}
         return outcome
 

@@ -3,6 +3,8 @@
 from datetime import timedelta
 
 from bustriage.classification.classifier import classify
+from bustriage.classification.description import MAX_MESSAGE
+from bustriage.classification.redaction import redact
 from bustriage.pipeline.message import Message
 from bustriage.pipeline.ports import LockLostError, SendError, SendProblem
 from bustriage.pipeline.runtime import Runtime
@@ -32,7 +34,7 @@ async def schedule(runtime: Runtime, queue: str, copy: Message, patience: timede
                 await runtime.clock.sleep(pause * runtime.random.uniform(0.5, 1))
                 pause = min(pause * 2, _LONGEST_PAUSE)
     except TimeoutError:
-        return f"Could not schedule a retry: the queue {failure}"
+        return redact(f"Could not schedule a retry: the queue {failure}", limit=MAX_MESSAGE)
 
 
 async def hold_session(runtime: Runtime, session_id: str, delay: timedelta) -> bool:

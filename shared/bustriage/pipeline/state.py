@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self
 
 from bustriage.classification.classifier import Classification
-from bustriage.classification.redaction import Scalar, redact
+from bustriage.classification.redaction import Scalar, printable, shorten
 from bustriage.pipeline.message import DESCRIPTION, MAX_ID_LENGTH, REASON, Delivery, Source
 
 PREFIX = "bustriage."
@@ -34,7 +34,7 @@ class RetryState:
     warning: str | None = None
 
     def after(self, failure: Classification, now: datetime) -> Self:
-        error = redact(failure.message, limit=MAX_HISTORY_TEXT)
+        error = shorten(failure.message, MAX_HISTORY_TEXT)
         history = (*self.history, Attempt(self.attempts + 1, timestamp(now), failure.category.value, error))
         return replace(
             self,
@@ -59,6 +59,7 @@ class RetryState:
         """The properties that explain the failure, most useful first."""
         return prefixed(
             category=failure.category.value,
+            fingerprint=failure.fingerprint,
             rule=failure.rule,
             errorType=failure.error_type,
             history=compact_json([attempt._asdict() for attempt in self.history]),
@@ -129,7 +130,7 @@ def read_history(properties: Mapping[str, Any]) -> tuple[Attempt, ...]:
     """The history only informs, so a damaged one is dropped and the message goes on."""
     try:
         return tuple(
-            Attempt(int(row["attempt"]), *(redact(row[key], limit=MAX_HISTORY_TEXT) for key in _TEXTS))
+            Attempt(int(row["attempt"]), *(shorten(printable(row[key]), MAX_HISTORY_TEXT) for key in _TEXTS))
             for row in _bounded(json.loads(properties[PREFIX + "history"]))
         )
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError):

@@ -1,20 +1,36 @@
 """The built-in rules: one module for each family of errors.
 
 A family exports `RULES`, a table from `package.Class` to a category or to a function that reads the error.
-`*.Class` matches that class name in any package. It may also export `WRAPS`, a table from `package.Class`
-to the attributes in which the library keeps the error it wrapped.
+`*.Class` matches that class name in any package, and is tried last. A family may also export `WRAPS`,
+a table from `package.Class` to the attributes in which the library keeps the error it wrapped.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
 
 from bustriage.classification.categories import Category
 from bustriage.classification.evidence import Finding, Raised
 
-FAMILIES = ("network", "http_clients", "azure_sdk", "service_bus", "sql", "payloads")
+FAMILIES = (
+    "standard_library",
+    "network",
+    "http_clients",
+    "azure_sdk",
+    "cosmos",
+    "service_bus",
+    "openai",
+    "aws",
+    "google",
+    "sql",
+    "postgres",
+    "sql_server",
+    "mysql",
+    "redis",
+    "mongodb",
+    "payloads",
+)
 
 
 @cache
@@ -26,7 +42,7 @@ def table(name: str) -> dict[str, Any]:
 
 def read(raised: Raised) -> Finding | None:
     """Try the rules for the error's class, then those for its bases."""
-    for name, rule in _entries("RULES", raised):
+    for name, rule in _entries("RULES", raised.names):
         if isinstance(rule, Category):
             return Finding(rule, f"type:{name}")
         with suppress(Exception):
@@ -38,17 +54,25 @@ def read(raised: Raised) -> Finding | None:
 
 def cause_of(raised: Raised) -> BaseException | None:
     """The error that this one reports. A bare `__context__` is an error that was already handled."""
-    paths = [path for _, paths in _entries("WRAPS", raised) for path in paths]
-    for path in ("__cause__", *paths):
+    paths = [path for _, paths in _entries("WRAPS", raised.names) for path in paths]
+    for path in ("__cause__", *paths, "args.0"):
         cause: BaseException = raised.get(path)
         if issubclass(type(cause), BaseException):
             return cause
     return None
 
 
-def _entries(table_name: str, raised: Raised) -> Iterator[tuple[str, Any]]:
+def is_known(raised: Raised) -> bool:
+    """Whether the error is a library's, as opposed to the application's own."""
+    names = raised.names
+    return read(raised) is not None or names[0] in table("WRAPS") or "builtins.BaseExceptionGroup" in names
+
+
+@lru_cache(maxsize=1024)
+def _entries(table_name: str, class_names: tuple[str, ...]) -> list[tuple[str, Any]]:
     entries = table(table_name)
-    for name in raised.names:
-        for key in (name, "*." + name.rpartition(".")[2]):
-            if key in entries:
-                yield name, entries[key]
+    named = [(name, entries[name]) for name in class_names if name in entries]
+    anywhere = [
+        (name, entries[key]) for name in class_names if (key := "*." + name.rpartition(".")[2]) in entries
+    ]
+    return named + anywhere

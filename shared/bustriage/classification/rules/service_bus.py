@@ -1,21 +1,52 @@
 """azure-servicebus. Its `_retryable` flag is about repeating one call, so the type decides."""
 
 from bustriage.classification.categories import Category
-from bustriage.classification.evidence import Rules
+from bustriage.classification.evidence import Finding, Raised, Rules, classes, text_of
+from bustriage.classification.statuses import STATUSES
 
-RULES: Rules = {
-    "azure.servicebus.MessageLockLostError": Category.TRANSIENT_RESOURCE,
-    "azure.servicebus.SessionLockLostError": Category.TRANSIENT_RESOURCE,
-    "azure.servicebus.SessionCannotBeLockedError": Category.TRANSIENT_RESOURCE,
-    "azure.servicebus.ServiceBusQuotaExceededError": Category.TRANSIENT_RESOURCE,
-    "azure.servicebus.ServiceBusServerBusyError": Category.TRANSIENT_THROTTLING,
-    "azure.servicebus.ServiceBusConnectionError": Category.TRANSIENT_NETWORK,
-    "azure.servicebus.ServiceBusCommunicationError": Category.TRANSIENT_NETWORK,
-    "azure.servicebus.OperationTimeoutError": Category.TRANSIENT_TIMEOUT,
-    "azure.servicebus.MessagingEntityNotFoundError": Category.PERMANENT_CONFIGURATION,
-    "azure.servicebus.MessagingEntityDisabledError": Category.PERMANENT_CONFIGURATION,
-    "azure.servicebus.MessageSizeExceededError": Category.PERMANENT_VALIDATION,
-    "azure.servicebus.MessageNotFoundError": Category.PERMANENT_NOT_FOUND,
-    "azure.servicebus.ServiceBusAuthenticationError": Category.PERMANENT_AUTHORIZATION,
-    "azure.servicebus.ServiceBusAuthorizationError": Category.PERMANENT_AUTHORIZATION,
-}
+
+def _authentication(raised: Raised) -> Finding:
+    """The SDK reports every failure to present a token this way, and the token's status tells which."""
+    status = raised.get("inner_exception.status_code")
+    if status == 404:
+        return Finding(
+            Category.PERMANENT_CONFIGURATION,
+            "service-bus:token-404",
+            "The messaging entity could not be found",
+        )
+    if status in (408, 429, 500, 502, 503, 504):
+        return Finding(STATUSES[status], f"service-bus:token-{status}")
+    return Finding(Category.PERMANENT_AUTHORIZATION, f"type:{raised.type_name}", provisional=True)
+
+
+def _by_condition(raised: Raised) -> Finding | None:
+    condition = text_of(raised.get("_condition.value", "_condition"))
+    passing = (
+        "amqp:internal-error",
+        "amqp:link:detach-forced",
+        "amqp:connection:forced",
+        "amqp:socket-error",
+    )
+    name = next((name for name in passing if name in condition), None)
+    return Finding(Category.TRANSIENT_SERVICE, name) if name else None
+
+
+RULES: Rules = classes(
+    "azure.servicebus",
+    {
+        Category.TRANSIENT_RESOURCE: """
+            MessageLockLostError SessionLockLostError SessionCannotBeLockedError
+            ServiceBusQuotaExceededError AutoLockRenewFailed AutoLockRenewTimeout
+        """,
+        Category.TRANSIENT_THROTTLING: "ServiceBusServerBusyError",
+        Category.TRANSIENT_NETWORK: "ServiceBusConnectionError ServiceBusCommunicationError",
+        Category.TRANSIENT_TIMEOUT: "OperationTimeoutError",
+        Category.PERMANENT_CONFIGURATION: "MessagingEntityNotFoundError MessagingEntityDisabledError",
+        Category.PERMANENT_VALIDATION: "MessageSizeExceededError",
+        Category.PERMANENT_NOT_FOUND: "MessageNotFoundError",
+        Category.PERMANENT_BUSINESS_RULE: "MessagingEntityAlreadyExistsError",
+        Category.PERMANENT_AUTHORIZATION: "ServiceBusAuthorizationError",
+        _authentication: "ServiceBusAuthenticationError",
+        _by_condition: "ServiceBusError",
+    },
+)

@@ -1,0 +1,82 @@
+"""Redacted text for an exception: its message, and its stack."""
+
+from collections import deque
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+
+from bustriage.classification import rules
+from bustriage.classification.evidence import MASK, Raised, text_of
+from bustriage.classification.redaction import is_secret_field, printable, redact, shorten
+
+MAX_MESSAGE = 1000
+MAX_STACK = 8000  # Application Insights keeps 8,192 characters of a custom dimension
+_STACK_ERRORS = 6
+_STACK_FRAMES = 20
+_QUOTED_ERRORS = 3
+
+
+def safe_text(raised: Raised, limit: int = MAX_MESSAGE) -> str:
+    """The message that a rule rebuilds from structured fields, or else the error's own text, scrubbed."""
+    finding = rules.read(raised)
+    if finding and finding.message is not None:
+        return redact(_without_sent_credentials(finding.message, raised), limit=limit)
+    text, inner = raised.text, raised
+    # A wrapper often quotes the error behind it, data and all.
+    for _ in range(_QUOTED_ERRORS):
+        if not (behind := _behind(inner)):
+            break
+        inner = Raised(behind, raised.now)
+        if (quoted := inner.text) and quoted in text and (known := rules.read(inner)) and known.message:
+            text = text.replace(quoted, known.message, 1)
+    return redact(_without_sent_credentials(text, raised), limit=limit)
+
+
+def safe_stack(error: BaseException) -> str:
+    """A traceback in Python's layout, without source lines, which may hold literals. Never raises."""
+    now, blocks, seen = datetime.now(UTC), list[str](), set[int]()
+    waiting = deque([("", error)])
+    try:
+        while waiting and len(blocks) < _STACK_ERRORS:
+            heading, error = waiting.popleft()
+            if id(error) in seen:
+                continue
+            seen.add(id(error))
+            raised = Raised(error, now)
+            blocks.append(heading + _block(raised))
+            if isinstance(error, BaseExceptionGroup):
+                waiting.extend(
+                    ("Member of the group:\n", member) for member in error.exceptions[:_STACK_ERRORS]
+                )
+            if cause := rules.cause_of(raised):
+                waiting.append(("Caused by:\n", cause))
+            elif (context := _behind(raised)) and not raised.get("__suppress_context__"):
+                waiting.append(("While handling:\n", context))
+    except Exception:
+        blocks.append("(the rest could not be inspected)")
+    return shorten("\n\n".join(blocks), MAX_STACK)
+
+
+def _without_sent_credentials(text: str, raised: Raised) -> str:
+    """A server may echo the credentials of the request, with no label at all."""
+    with suppress(Exception):
+        for name, value in (raised.get("request.headers", "response.request.headers") or {}).items():
+            credential = value.rpartition(" ")[2]
+            if len(credential) >= 8 and credential in text and is_secret_field(name):
+                text = text.replace(credential, MASK)
+    return text
+
+
+def _block(raised: Raised) -> str:
+    lines = ["Traceback (most recent call last):"]
+    for frame, line in deque(raised.frames(), _STACK_FRAMES):
+        code = frame.f_code
+        lines.append("  " + printable(f'File "{code.co_filename}", line {line}, in {code.co_name}'))
+    lines.append(f"{printable(raised.type_name)}: {safe_text(raised, 300)}")
+    lines += (redact(text_of(note), limit=300) for note in islice(raised.get("__notes__") or (), 3))
+    return "\n".join(lines)
+
+
+def _behind(raised: Raised) -> BaseException | None:
+    context = raised.get("__context__")
+    return rules.cause_of(raised) or (context if isinstance(context, BaseException) else None)

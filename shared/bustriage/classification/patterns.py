@@ -1,0 +1,176 @@
+"""What secrets and personal data look like in error text.
+
+Every pattern runs in linear time: it starts at a literal or a boundary, and a value whose end is missing
+is taken to run to the end of the text, so that no start is tried twice.
+"""
+
+import re
+from collections.abc import Callable
+from itertools import pairwise
+
+from bustriage.classification.evidence import MASK
+
+_HARMLESS_KEYS = ("partition", "row", "idempotency", "foreign", "sort", "cache", "routing", "object", "blob")
+_NOT_HARMLESS = "".join(f"(?<!{word})(?<!{word}[-_])" for word in _HARMLESS_KEYS)
+_WORDS = (
+    "pass(?:word|wd|phrase|code)|pwd|secret|token|signature|credentials?|authorization|cookie|assertion"
+    f"|(?<![a-z])(?:pass|pw|sig|auth|sas|jwt|ssn|cvv|cvc|pin|otp|iban|session[-_]?id|api key|access key)"
+    f"|(?<=[a-z0-9_-]){_NOT_HARMLESS}key"
+)
+# The end of a name whose value is secret. The look-ahead only makes the scan fast.
+_NAME = rf"(?=[acijkopst])(?:{_WORDS})(?:[-_]?(?:value|hash|string|base64|\d))?"
+SECRET_FIELD = re.compile(rf"(?i)(?:{_NAME}|passwords|secrets|card[-_]?number)$")
+
+_QUOTED = r"""(?:\\+".*?(?:\\+"(?=[\s,}\]]|$)|$)|b?"(?:\\.|[^"\\])*+"?|b?'(?:\\.|''|[^'\\])*+'?)"""
+_BARE = r"(?:(?![&,][\w-]{1,40}=)[^\s;])++"
+_BRACKETED = r"\{(?:\}\}|[^}])*+\}?|\[(?!redacted)[^\]]*+\]?"
+_VALUE = rf"(?:{_QUOTED}|{_BRACKETED}|{_BARE})"
+_SCHEME = (
+    r"(?:bearer|basic|digest|negotiate|ntlm|token|api-?key|sharedkey\w*|sharedaccesssignature|aws4\S+) +"
+)
+
+# In each pattern the first group stays and the rest of the match is masked.
+_LABELLED = [
+    r"(-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----).*?(?:(?=-----END)|$)",
+    rf"""((?:authorization|cookie)[ \t]?[:=][ \t]*+)(?!["'])(?:{_SCHEME})?"""
+    r"""\S++(?:[ \t]?[\w-]{1,40}=\S++)*+""",
+    r"((?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks|webhook\.office\.com|telegram\.org)/)\S++",
+    rf"""({_NAME}(?: provided| is| was)?\\*+["']?\]?[ \t]{{0,8}}(?:=>|[:=]|%(?:25)*3D)\s{{0,8}})"""
+    rf"""(?:{_SCHEME})?{_VALUE}""",
+    rf"""((?<![\w-])key(?:=|["']: ?)){_VALUE}""",
+    # ('api-key', '…'), ['--password', '…'], password '…', IDENTIFIED BY '…'
+    rf"""((?:{_NAME}|--key)["'], ?|(?:{_NAME}|identified by) (?:is )?){_QUOTED}""",
+    rf"({_NAME} (?:is )?)(?=[^\s\d]{{0,40}}\d)(?![\da-f]{{8}}-)[^\s,;]{{7,}}+",
+    rf"((?<![\w-])--?[\w-]{{0,30}}?{_NAME}[ ]++)(?!-){_VALUE}",
+    rf"""((?<=[\s"'])(?:-p|-u|--user)(?:["'], ?| )?)(?!\d+\b|[,\]]|["'][,\]]){_VALUE}""",
+    rf"(<[\w:]{{0,30}}?{_NAME}>)[^<]++",
+    r"(\b(?:bearer|basic) )(?=[a-z]{0,40}[\d._~+/=-][\w=]|[a-z]{20})[\w.~+/=-]{8,}+",
+    rf"((?:header value|header part|header content)[: (]{{1,3}}){_QUOTED}",
+]
+
+# Values that validators, drivers and the standard library echo, as (what precedes, what follows).
+# The value may itself hold what follows, so it runs to the last one.
+_ECHOED = [
+    (r"Key \([^=\n]{1,200}\)=\(", r"\) (?:already exists|is not present|is still referenced|conflicts)"),
+    (r"Failing row contains ", None),
+    (r"\nLINE \d+: |\nCONTEXT: |DETAIL: +Token ", None),
+    (r"\[(?:SQL|parameters): ", None),
+    (r"Duplicate entry '", r"' for key"),
+    (r"(?:Incorrect|Truncated incorrect|Invalid) \w{1,20} value: '", r"' for (?:column|function)"),
+    (r"(?:right syntax to use|Incorrect syntax) near '|after the character string '", r"' at line|'\. \(\d"),
+    (r"The duplicate key value is \(", r"\)\."),
+    (r"Truncated value: '", r"'\."),
+    (r"(?:converting|conversion of) the \w{1,20} value '", r"' (?:to data type|overflowed)"),
+    (
+        r"invalid input (?:syntax|value) for [^:\n]{1,80}: |invalid input for query argument [^:\n]{1,80}: ",
+        None,
+    ),
+    (r'(?:at or near|malformed \w{1,10} literal:|field value out of range:) "', r'"'),
+    (r'value "', r'" is out of range'),
+    (r"dup key: |, full error: |with args beginning with: ", None),
+    (r"Command # \d+ \(\w+ ", r"\) of pipeline"),
+    (r"Command '(?:\['[^' ]{1,200}', |[^\[' ]{1,200} )", r"' (?:returned non-zero|timed out|died with)"),
+    (r"invalid literal for int\(\) with base \d+: |could not convert string to float: ", None),
+    (r"Invalid isoformat string: |Unknown string format: |Failed validating '\w+' in ", None),
+    (r"time data '", r"' does not match"),
+    (r"Unicode(?:En|De)codeError\('[\w-]+', ", r", \d+, \d+, '"),
+]
+_ECHO_PATTERNS = [
+    r"(input_value=).*?(?=, input_type=\w+\]|$)",
+    r"""('input': ).*?(?=, '(?:ctx|url)': |\}(?:, \{'type'|\]$)|$)""",
+    r"""((?<![\w'"])b(?=['"]))(?:"(?:\\.|[^"\\])*+"?|'(?:\\.|[^'\\])*+'?)""",
+    r"""((?:^|(?<=: )))'[^'\n]*+'(?= is not a valid )""",
+    r'(missing "=" after ")(?![^"]*://)[^"]*+',
+    *(f"({start})" + (f"(?:.*(?={end})|.*)" if end else ".*") for start, end in _ECHOED),
+]
+
+_TOKENS = (
+    r"eyJ[\w-]{8,}+(?:\.[\w-]*+){0,4}",
+    r"(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza|hf_|npm_|pypi-)[\w*-]{8,}+",
+    r"(?:AKIA|ASIA)[A-Z0-9]{16}|ya29\.[\w.-]++|SG\.[\w-]{16,}+\.[\w-]++|dapi[0-9a-f]{32}",
+    r"[\w.~-]{3}\dQ~[\w.~-]{20,}+",  # an Entra ID client secret
+    r"\d{3}-\d\d-\d{4}(?![\w-])|\+\d{9,15}(?!\d)|[A-Z]{2}\d\d(?: [A-Z0-9]{4}){3,7}(?: \d{1,3})?",
+)
+
+_URL = re.compile(r"""(?<=://)[^\s"<>]++|(?<=:\\/\\/)[^\s"<>]++""")
+_PORT_THEN_PATH = re.compile(r"(?:[^:@/?#]*+|\[[^\]]*+\])(?::\d*+)?(?:[/?#]|\\/|$)")
+_REQUEST_ID = re.compile(r"(?i)(?:(?:request|correlation|trace|activity|operation)[-_ ]?id\W{0,4}|req_)$")
+
+
+def without_credentials(location: str) -> str:
+    """What follows `://` in a URL, less its user, password, query and fragment."""
+    # A password may hold an unescaped / ? # or @, unless what precedes it reads as a host.
+    if not _PORT_THEN_PATH.match(location):
+        head = location if ":" in location.partition("@")[0] else re.split("[/?#]", location, maxsplit=1)[0]
+        first_at = head.find("@")
+        authority_end = re.compile("[/?#]|$").search(head, max(first_at, 0))
+        location = location[head.rfind("@", 0, authority_end.start() if authority_end else 0) + 1 :]
+    return re.split("[?#]", location, maxsplit=1)[0]
+
+
+def _url(match: re.Match[str]) -> str:
+    location = match[0].rstrip("'.,)]}")
+    return without_credentials(location) + match[0][len(location) :].lstrip("]")
+
+
+def _card(match: re.Match[str]) -> str:
+    digits = [int(digit) for digit in reversed(match[0]) if digit.isdigit()]
+    checksum = sum(digits[::2]) + sum(sum(divmod(digit * 2, 10)) for digit in digits[1::2])
+    # Written in groups it is a card even if mistyped. A plain run of digits may be an id.
+    return MASK if checksum % 10 == 0 or not match[0].isdigit() else match[0]
+
+
+def _random_text(match: re.Match[str]) -> str:
+    """Random keys switch between cases and digits far more often than names and hex ids do."""
+    text = match[0]
+    if len(text) > 40 and text.endswith("="):
+        return MASK
+    if text.startswith("req_") or _REQUEST_ID.search(
+        match.string[max(0, match.start() - 24) : match.start()]
+    ):
+        return text
+    parts = text.split("/")
+    if ("+" in text and _is_random(text)) or (
+        len(parts) > 1 and not text.startswith("/") and _is_random(text, 0.55)
+    ):
+        return MASK
+    return "/".join(MASK if _is_random(part) else part for part in parts)
+
+
+def _is_random(text: str, threshold: float = 0.42) -> bool:
+    if len(text) < 20 or text.islower() or text.isupper():
+        return False
+    kinds = text[:200].translate(_KINDS)
+    switches = sum(a != b for a, b in pairwise(kinds))
+    return (
+        {"a", "A", "0"} <= set(kinds) and "aaaaaaaa" not in kinds[:40] and switches >= threshold * len(kinds)
+    )
+
+
+_KINDS = {
+    code: "0" if c.isdigit() else "a" if c.islower() else "A" if c.isupper() else None
+    for code in range(128)
+    for c in chr(code)
+}
+
+Replacement = str | Callable[[re.Match[str]], str]
+PATTERNS: list[tuple[re.Pattern[str], Replacement]] = [
+    *((re.compile(pattern, re.DOTALL), rf"\1{MASK}") for pattern in _ECHO_PATTERNS),
+    # In a connection string, a password runs to the semicolon and may hold spaces or an @.
+    (re.compile(r"""(?i)(; ?(?:password|pwd) ?= ?+)(?!["'{])[^;\n]++"""), rf"\1{MASK}"),
+    (_URL, _url),
+    *((re.compile(pattern, re.IGNORECASE | re.DOTALL), rf"\1{MASK}") for pattern in _LABELLED),
+    # The query of a URL that is given without its scheme, as urllib3 gives it.
+    (re.compile(r"""(?<=[\w/])\?[\w.%$\[\]-]{1,80}=[^\s"'<>]*+"""), ""),
+    (re.compile(r"(?<![\w.:/-])[\w.-]{1,64}+:(?!//)[^\s@]{1,100}+@(?=\w)"), f"{MASK}@"),
+    (re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_TOKENS)})"), MASK),
+    (re.compile(r"(?<![\w.+-])\w[\w.+'-]{0,63}+(?:@|%40)[\w-]++(?:\.[\w-]++)+"), MASK),
+    (
+        re.compile(
+            r"(?<![0-9A-Za-z.])[2-6]\d{3}"
+            r"(?:\d{9,15}|(?:[ -]\d{4}){3}(?:[ -]\d{3}\b)?|[ -]\d{6}[ -]\d{4,5})(?![0-9A-Za-z])"
+        ),
+        _card,
+    ),
+    (re.compile(r"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{20,}+={0,2}(?![A-Za-z0-9+/_-])"), _random_text),
+]

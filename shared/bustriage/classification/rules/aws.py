@@ -1,0 +1,90 @@
+"""botocore and boto3. AWS sends most errors as 400, so the error code decides."""
+
+import re
+
+from bustriage.classification.categories import Category
+from bustriage.classification.evidence import Finding, Raised, Rules, classes, safest, unless_cause_says
+from bustriage.classification.statuses import from_status, overruled
+
+# Each service has its own codes, but they follow these naming habits. The first match decides.
+_CODES = [
+    (
+        "Throttl|LimitExceeded|ThroughputExceeded|TooManyRequests|SlowDown|OverLimit|^RequestLimit",
+        Category.TRANSIENT_THROTTLING,
+    ),
+    ("Timeout", Category.TRANSIENT_TIMEOUT),
+    (
+        "InProgress|NotComplete|NotReady|InUse|Concurrent|Aborted|(Transaction|Request|Write|Resource)Conflict",
+        Category.TRANSIENT_RESOURCE,
+    ),
+    ("Unavailable|^Internal|IDPCommunication|^Insufficient.*Capacity", Category.TRANSIENT_SERVICE),
+    ("Skewed|^RequestExpired|Digest|IncompleteBody|Invalid.*State", Category.UNCLASSIFIED),
+    (
+        "AccessDenied|Unauthorized|NotAuthorized|UnrecognizedClient|Signature|AuthFailure|ExpiredToken"
+        "|Invalid(AccessKey|ClientToken|Token|Security)|MissingAuthentication",
+        Category.PERMANENT_AUTHORIZATION,
+    ),
+    ("NonExistentQueue|QueueDoesNotExist", Category.PERMANENT_CONFIGURATION),
+    ("NotFound|^NoSuch", Category.PERMANENT_NOT_FOUND),
+    ("ConditionalCheckFailed|AlreadyExists|AlreadyOwned", Category.PERMANENT_BUSINESS_RULE),
+    (
+        "Validation|^Invalid|^Malformed|^Missing|Serialization|TooL(arge|ong)|^Unsupported|^BadRequest|^BadDocument",
+        Category.PERMANENT_VALIDATION,
+    ),
+]
+
+
+def _by_code(code: object) -> Category | None:
+    return next(
+        (category for pattern, category in _CODES if re.search(f"(?i){pattern}", str(code)[:100])), None
+    )
+
+
+def _client_error(raised: Raised) -> Finding:
+    code = raised.get("response.Error.Code")
+    category = _by_code(code)
+    if reasons := raised.get("response.CancellationReasons"):
+        category = safest(
+            [_by_code(r.get("Code")) or Category.UNCLASSIFIED for r in reasons if r.get("Code") != "None"]
+        )
+    detail = f"{raised.get('operation_name')}: {raised.get('response.Error.Message')}"
+    finding = from_status(
+        raised.get("response.ResponseMetadata.HTTPStatusCode"),
+        now=raised.now,
+        headers=raised.get("response.ResponseMetadata.HTTPHeaders"),
+        code=code,
+        detail=detail,
+    ) or Finding(Category.UNCLASSIFIED, f"aws:{code}", f"({code}) {detail}", metadata={"code": code})
+    if category is None and finding.status == 400 and code and not str(code).isdigit():
+        category = Category.UNCLASSIFIED
+    # A code that only looks permanent does not overrule a status that says to retry.
+    if category and category.caution and not finding.category.caution:
+        category = None
+    return overruled(finding, category, f"aws:{code}")
+
+
+def _bad_parameters(raised: Raised) -> Finding:
+    message = re.sub(r"(?s), value: .*?(?=, (?:type|valid \w+):|$)", "", raised.text)
+    return Finding(Category.PERMANENT_VALIDATION, f"type:{raised.type_name}", message)
+
+
+RULES: Rules = classes(
+    "botocore",
+    {
+        _client_error: "ClientError",
+        Category.TRANSIENT_TIMEOUT: "ConnectTimeoutError ReadTimeoutError",
+        unless_cause_says(Category.TRANSIENT_NETWORK): "ConnectionError HTTPClientError IncompleteReadError",
+        Category.TRANSIENT_THROTTLING: "CapacityNotAvailableError",
+        _bad_parameters: "ParamValidationError ValidationError",
+        Category.PERMANENT_CONFIGURATION: """
+            NoCredentialsError PartialCredentialsError BaseEndpointResolverError ProfileNotFound
+            ConfigParseError InvalidConfigError InvalidRegionError UnknownServiceError
+        """,
+    },
+)
+
+WRAPS = {
+    "botocore.BotoCoreError": ("kwargs.error",),
+    "boto3.RetriesExceededError": ("last_exception",),
+    "boto3.S3UploadFailedError": ("__context__",),
+}

@@ -1,0 +1,112 @@
+"""Cosmos DB's NoSQL, Gremlin and Cassandra APIs. Its MongoDB and Table APIs use those clients' rules."""
+
+import re
+from dataclasses import replace
+from datetime import timedelta
+
+from bustriage.classification.categories import Category
+from bustriage.classification.evidence import Finding, Raised, Rules, classes, each
+from bustriage.classification.rules.azure_sdk import response
+from bustriage.classification.statuses import from_status, overruled
+
+# By status and sub-status, as the SDK's own retry policies read them. None matches any sub-status.
+_PASSING = {
+    (403, 3): Category.TRANSIENT_SERVICE,  # the write region is failing over
+    (403, 1008): Category.TRANSIENT_SERVICE,  # a region is being added or removed
+    (404, 1002): Category.TRANSIENT_RESOURCE,  # the replica lags behind the session
+    (404, 1013): Category.TRANSIENT_RESOURCE,  # the container is still being created
+    (410, None): Category.TRANSIENT_SERVICE,  # a partition split or moved
+    (412, None): Category.TRANSIENT_RESOURCE,  # a retry reads the new ETag
+    (423, None): Category.TRANSIENT_RESOURCE,
+    (449, None): Category.TRANSIENT_RESOURCE,
+}
+_GREMLIN = each(
+    {
+        Category.PERMANENT_VALIDATION: "499 597 1000 1001 1004",
+        Category.TRANSIENT_TIMEOUT: "598 1009",
+        Category.TRANSIENT_RESOURCE: "596 1003 1008",
+        Category.TRANSIENT_NETWORK: "1007",
+    }
+)
+_TIMESPAN = re.compile(r"(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+_RETRY_AFTER = re.compile(r"RetryAfterMs=(\d{1,9})")
+
+
+def retry_after_in(text: str) -> timedelta | None:
+    """The MongoDB and Cassandra APIs have no headers, so the hint is in the server's sentence."""
+    match = _RETRY_AFTER.search(text)
+    return timedelta(milliseconds=int(match[1])) if match else None
+
+
+def _refined(finding: Finding, sub_status: object) -> Finding:
+    status = finding.status or 0
+    category = _PASSING.get((status, sub_status if isinstance(sub_status, int) else None)) or _PASSING.get(
+        (status, None)
+    )
+    return overruled(finding, category, f"cosmos:{status}/{sub_status or 0}")
+
+
+def _no_sql(raised: Raised) -> Finding | None:
+    finding = response(raised)
+    return finding and _refined(finding, raised.get("sub_status"))
+
+
+def _gremlin(raised: Raised) -> Finding | None:
+    # Cosmos DB answers 500 for everything, and puts the real status among the attributes.
+    attributes = raised.get("status_attributes") or {}
+    status = int(attributes.get("x-ms-status-code", raised.get("status_code")))
+    if str(status) in _GREMLIN:
+        return Finding(
+            _GREMLIN[str(status)], f"gremlin:{status}", f"Gremlin status {status}", metadata={"code": status}
+        )
+    finding = from_status(status, now=raised.now, headers=attributes)
+    if finding and (span := _TIMESPAN.fullmatch(str(attributes.get("x-ms-retry-after-ms")))):
+        hours, minutes, seconds = map(float, span.groups())
+        finding = replace(finding, retry_after=timedelta(hours=hours, minutes=minutes, seconds=seconds))
+    return finding and _refined(finding, attributes.get("x-ms-substatus-code"))
+
+
+def _overloaded(raised: Raised) -> Finding:
+    return Finding(
+        Category.TRANSIENT_THROTTLING, "cassandra:overloaded", retry_after=retry_after_in(raised.text)
+    )
+
+
+def _no_host(raised: Raised) -> Finding:
+    errors = [Raised(error, raised.now) for error in (raised.get("errors") or {}).values()]
+    if errors and all("cassandra.AuthenticationFailed" in error.names for error in errors):
+        return Finding(Category.PERMANENT_AUTHORIZATION, "type:cassandra.AuthenticationFailed")
+    overloaded = next((error for error in errors if "cassandra.OverloadedErrorMessage" in error.names), None)
+    return (
+        _overloaded(overloaded)
+        if overloaded
+        else Finding(Category.TRANSIENT_NETWORK, "type:cassandra.NoHostAvailable")
+    )
+
+
+RULES: Rules = {
+    **classes(
+        "azure.cosmos",
+        {
+            _no_sql: "CosmosHttpResponseError CosmosBatchOperationError",
+            Category.TRANSIENT_TIMEOUT: "CosmosClientTimeoutError",
+        },
+    ),
+    "gremlin_python.GremlinServerError": _gremlin,
+    **classes(
+        "cassandra",
+        {
+            _overloaded: "OverloadedErrorMessage",
+            _no_host: "NoHostAvailable",
+            Category.TRANSIENT_TIMEOUT: "Timeout OperationTimedOut",
+            Category.TRANSIENT_SERVICE: """
+                Unavailable IsBootstrappingErrorMessage ServerError CoordinationFailure
+            """,
+            Category.TRANSIENT_NETWORK: "ConnectionException UnresolvableContactPoints",
+            Category.TRANSIENT_RESOURCE: "ConnectionBusy NoConnectionsAvailable",
+            Category.PERMANENT_AUTHORIZATION: "AuthenticationFailed Unauthorized BadCredentials",
+            Category.PERMANENT_BUSINESS_RULE: "AlreadyExists",
+            Category.PERMANENT_VALIDATION: "InvalidRequest SyntaxException",
+        },
+    ),
+}

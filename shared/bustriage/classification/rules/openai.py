@@ -1,0 +1,58 @@
+"""OpenAI's client, and Anthropic's and Groq's, which share its design."""
+
+import re
+
+from bustriage.classification.categories import Category
+from bustriage.classification.evidence import Finding, Raised, Rules, classes, unless_cause_says
+from bustriage.classification.statuses import from_status, overruled
+
+
+def _status(raised: Raised) -> Finding | None:
+    body = raised.get("body")
+    finding = from_status(
+        raised.get("status_code"),
+        now=raised.now,
+        headers=raised.get("response.headers"),
+        method=raised.get("request.method"),
+        url=raised.get("request.url"),
+        code=raised.get("code", "body.error.type"),
+        detail=body if isinstance(body, str) else raised.get("body.message", "body.error.message"),
+    )
+    if finding is None:
+        return None
+    if "insufficient_quota" in (raised.get("code"), raised.get("type")):
+        return overruled(finding, Category.PERMANENT_CONFIGURATION, "openai:insufficient_quota")
+    # The client itself retries these: 409 is a lock time-out, and 529 an overload.
+    if finding.status == 409:
+        return overruled(finding, Category.TRANSIENT_RESOURCE, "openai:409")
+    asked = raised.get("response.headers").get("x-should-retry") == "true"
+    unlisted = finding.category is Category.UNCLASSIFIED and (finding.status or 0) >= 500
+    if unlisted or (asked and finding.category.caution):
+        return overruled(finding, Category.TRANSIENT_SERVICE, f"openai:{finding.status}")
+    return finding
+
+
+def _setup(raised: Raised) -> Finding | None:
+    missing = raised.names[0] == "openai.OpenAIError" and re.search("api_key|credentials", raised.text)
+    return Finding(Category.PERMANENT_CONFIGURATION, "openai:no-key") if missing else None
+
+
+def _in_stream(raised: Raised) -> Finding | None:
+    """An error inside a stream comes after the 200."""
+    kinds = {raised.get("type"), raised.get("code")}
+    if "rate_limit_exceeded" in kinds:
+        return Finding(Category.TRANSIENT_THROTTLING, "openai:rate_limit_exceeded")
+    return Finding(Category.TRANSIENT_SERVICE, "openai:server_error") if "server_error" in kinds else None
+
+
+RULES: Rules = classes(
+    "openai",
+    {
+        _status: "APIStatusError",
+        unless_cause_says(Category.TRANSIENT_TIMEOUT): "APITimeoutError",
+        unless_cause_says(Category.TRANSIENT_NETWORK): "APIConnectionError",
+        Category.UNCLASSIFIED: "APIResponseValidationError",
+        _in_stream: "APIError",
+        _setup: "OpenAIError",
+    },
+)

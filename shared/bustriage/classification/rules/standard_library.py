@@ -1,0 +1,80 @@
+"""Errors of the standard library that are not about the network, and wrappers that only retry."""
+
+import re
+from pathlib import PurePath
+
+from bustriage.classification.categories import Category
+from bustriage.classification.evidence import Finding, Raised, Rules, classes, dig, package_of, text_of
+from bustriage.classification.statuses import from_status
+
+_CONNECTION_STRING = re.compile(r"(?i)(?:from|parse)_conn(?:ection)?_str")
+
+
+def _missing_setting(raised: Raised) -> Finding | None:
+    frames = [frame for frame, _ in raised.frames()]
+    if frames and package_of(frames[-1]) == "os":
+        return Finding(Category.PERMANENT_CONFIGURATION, "os.environ", f"Missing app setting: {raised.text}")
+    return None
+
+
+def _bad_address(raised: Raised) -> Finding | None:
+    """Azure's SDKs and urllib report an unusable setting as a bare ValueError."""
+    parsing = any(
+        package_of(frame).startswith("azure.") and _CONNECTION_STRING.search(frame.f_code.co_name)
+        for frame, _ in raised.frames()
+    )
+    if parsing or raised.text == "Connection string is either blank or malformed.":
+        return Finding(Category.PERMANENT_CONFIGURATION, "connection-string")
+    if raised.passed_through("urllib") and raised.text.startswith("unknown url type"):
+        return Finding(Category.PERMANENT_CONFIGURATION, "url")
+    return None
+
+
+def _subprocess(raised: Raised) -> Finding:
+    """Arguments often hold credentials, so only the program is named."""
+    command = raised.get("cmd")
+    first = text_of(command[0] if isinstance(command, list | tuple) else command).partition(" ")[0]
+    program = "The command" if "=" in first else PurePath(first).name
+    if (seconds := raised.get("timeout")) is not None:
+        return Finding(Category.TRANSIENT_TIMEOUT, "subprocess", f"{program} timed out after {seconds} s")
+    code = raised.get("returncode")
+    message = f"{program} returned non-zero exit status {code}"
+    return Finding(Category.UNCLASSIFIED, "subprocess", message, metadata={"code": code})
+
+
+def _smtp(raised: Raised) -> Finding | None:
+    """In SMTP 4xx is temporary and 5xx final, the reverse of HTTP."""
+    code = raised.get("smtp_code") or min(reply[0] for reply in raised.get("recipients").values())
+    if 400 <= code < 500:
+        return Finding(Category.TRANSIENT_SERVICE, f"smtp:{code}")
+    if code in (530, 534, 535):
+        return Finding(Category.PERMANENT_AUTHORIZATION, f"smtp:{code}")
+    return Finding(Category.PERMANENT_VALIDATION, f"smtp:{code}") if code in (501, 550, 553) else None
+
+
+def _retried_on_a_result(raised: Raised) -> Finding | None:
+    response = raised.get("last_attempt._result")
+    return from_status(
+        dig(response, "status_code"),
+        now=raised.now,
+        headers=dig(response, "headers"),
+        url=dig(response, "url"),
+    )
+
+
+RULES: Rules = {
+    "builtins.KeyError": _missing_setting,
+    "builtins.ValueError": _bad_address,
+    "builtins.MemoryError": Category.TRANSIENT_RESOURCE,
+    **classes("subprocess", {_subprocess: "CalledProcessError TimeoutExpired"}),
+    **classes(
+        "smtplib",
+        {
+            _smtp: "SMTPResponseException SMTPRecipientsRefused",
+            Category.TRANSIENT_NETWORK: "SMTPServerDisconnected",
+        },
+    ),
+    "tenacity.RetryError": _retried_on_a_result,
+}
+
+WRAPS = {"tenacity.RetryError": ("last_attempt._exception",)}

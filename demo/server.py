@@ -1,6 +1,7 @@
 """A small HTTP server on loopback."""
 
 import json
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ssl import SSLContext
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 
@@ -29,6 +31,10 @@ class Reply:
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), OSError):  # a client that hung up
+            super().handle_error(request, client_address)
 
 
 @contextmanager

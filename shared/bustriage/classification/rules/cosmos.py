@@ -88,7 +88,7 @@ RULES: Rules = {
     **classes(
         "azure.cosmos",
         {
-            _no_sql: "CosmosHttpResponseError CosmosBatchOperationError",
+            _no_sql: "CosmosHttpResponseError CosmosResourceNotFoundError CosmosBatchOperationError",
             Category.TRANSIENT_TIMEOUT: "CosmosClientTimeoutError",
         },
     ),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bustriage.classification.categories import Category
 from bustriage.classification.evidence import Finding, Raised, Rules, classes, each, text_of
+from bustriage.classification.rules import read
 
 # A full SQLSTATE outranks its two-character class.
 _SQLSTATES = each(
@@ -93,7 +94,7 @@ def _statement(raised: Raised) -> Finding:
     """SQLAlchemy's own text repeats the statement and its parameters. The driver's error decides."""
     dropped = raised.get("connection_invalidated") is True
     category = Category.TRANSIENT_NETWORK if dropped else Category.UNCLASSIFIED
-    if raised.names[0] == "sqlalchemy.IntegrityError":
+    if raised.names[0] == "sqlalchemy.IntegrityError" and not read(Raised(raised.get("orig"), raised.now)):
         category = Category.PERMANENT_VALIDATION
     message = f"{type(raised.get('orig')).__name__} while running a statement"
     return Finding(category, f"type:{raised.type_name}", message, provisional=True)

@@ -4,8 +4,11 @@ from bustriage.adapters.triage import Triage
 from bustriage.classification.categories import Category
 from bustriage.classification.classifier import Classification, classify
 from bustriage.classification.errors import MessageProcessingError
+from bustriage.classification.http_error import HttpProcessingError
 from bustriage.classification.redaction import redact, redact_also
 from bustriage.pipeline.context import Context
+from bustriage.pipeline.polling import PollAgain
+from bustriage.pipeline.quick_retry import quick_retry
 from bustriage.policy.policy import ConfigurationError, Policy
 
 __all__ = [
@@ -13,10 +16,13 @@ __all__ = [
     "Classification",
     "ConfigurationError",
     "Context",
+    "HttpProcessingError",
     "MessageProcessingError",
     "Policy",
+    "PollAgain",
     "Triage",
     "classify",
+    "quick_retry",
     "redact",
     "redact_also",
 ]

@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 
 import azure.functions as func
-from pydantic_core import to_json
 
+from bustriage.pipeline.body import encode
 from bustriage.pipeline.message import Message
 from bustriage.sandbox.clock import SkippingClock
 from bustriage.sandbox.host import Host
@@ -52,10 +52,14 @@ class Sandbox:
         A body other than `bytes` or `str` is sent as JSON. System properties have the SDK's names, such as
         `message_id`, `session_id` and `time_to_live`.
         """
-        if not isinstance(body, bytes):
-            body = body.encode() if isinstance(body, str) else to_json(body, by_alias=True)
-        message = Message(body=body, properties=dict(properties or {}), **system_properties)
+        message = Message(body=encode(body), properties=dict(properties or {}), **system_properties)
         return list(self.host.send(entity, message, after=after).results.values())
+
+    def waiting(self, queue: str) -> list[Message]:
+        """The messages on a queue, such as those that a handler sent for another service."""
+        return (
+            [stored.message for stored in self.host.broker.entity(queue)] if queue in self.host.broker else []
+        )
 
     def run(self, duration: timedelta | None = None) -> list[Result]:
         """Deliver until nothing is left, or for `duration` on the sandbox's clock."""

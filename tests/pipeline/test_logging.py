@@ -25,7 +25,7 @@ def test_a_retry_and_its_recovery_give_one_record_each(records):
 
     Sandbox(app).deliver("files", "private body", message_id="m1")
     retry, recovery = map(vars, records())
-    shared = {"messageId": "m1", "source": "files", "subscription": "extractor", "metadata.fileId": "f1"}
+    shared = {"messageId": "m1", "source": "files", "subscription": "extractor", "fileId": "f1"}
     assert (
         retry.items()
         >= {

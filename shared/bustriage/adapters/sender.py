@@ -8,28 +8,21 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from azure.servicebus import ServiceBusMessage, exceptions
+from azure.servicebus import ServiceBusMessage
 from azure.servicebus.aio import ServiceBusClient, ServiceBusSender
+from azure.servicebus.exceptions import ServiceBusError
 
 from bustriage.classification.classifier import classify
-from bustriage.classification.evidence import dig
 from bustriage.pipeline.message import SYSTEM_PROPERTIES, Message
 from bustriage.pipeline.ports import SendError, SendProblem
+from bustriage.policy.policy import Policy
 
 # AMQP holds a time to live in 32 bits of milliseconds.
 _LONGEST_LIFE = timedelta(milliseconds=2**32 - 1)
 _SEND_SECONDS = 15
 _CLOSE_SECONDS = 5
 
-_PROBLEMS: dict[type, SendProblem] = {
-    exceptions.MessagingEntityNotFoundError: SendProblem.MISSING,
-    exceptions.MessagingEntityDisabledError: SendProblem.MISSING,
-    exceptions.ServiceBusAuthenticationError: SendProblem.FORBIDDEN,
-    exceptions.ServiceBusAuthorizationError: SendProblem.FORBIDDEN,
-    exceptions.ServiceBusQuotaExceededError: SendProblem.FULL,
-    exceptions.ServiceBusServerBusyError: SendProblem.THROTTLED,
-    exceptions.MessageSizeExceededError: SendProblem.TOO_LARGE,
-}
+_PROBLEMS = {problem.category: problem for problem in SendProblem}
 
 
 class SdkSender:
@@ -52,7 +45,7 @@ class SdkSender:
                 # After a failure or a cancellation the link's state is unknown, so it is never reused.
                 self._discard(queue)
                 if isinstance(error, Exception):
-                    raise SendError(queue, problem_of(error), classify(error).message) from error
+                    raise _refusal(queue, error) from error
                 raise
 
     async def close(self) -> None:
@@ -71,12 +64,11 @@ class SdkSender:
             task.add_done_callback(self._closing.discard)
 
 
-def problem_of(error: Exception) -> SendProblem:
-    problem = _PROBLEMS.get(type(error), SendProblem.UNAVAILABLE)
-    # A token for an entity that does not exist is refused, which the SDK reports as failed authentication.
-    if problem is SendProblem.FORBIDDEN and dig(error, "inner_exception.status_code") == 404:
-        return SendProblem.MISSING
-    return problem
+def _refusal(queue: str, error: Exception) -> SendError:
+    failure = classify(error, policy=Policy())
+    # Only the SDK's own errors speak of the queue. Others come from the settings or the message.
+    problem = _PROBLEMS.get(failure.category) if isinstance(error, ServiceBusError) else None
+    return SendError(queue, problem or SendProblem.UNAVAILABLE, failure.message)
 
 
 def to_sdk(message: Message) -> ServiceBusMessage:

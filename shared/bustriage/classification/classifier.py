@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Collection, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from types import MappingProxyType
@@ -26,6 +27,10 @@ class Preferences(Protocol):
     def transient_http_status_codes(self) -> Collection[int]: ...
     @property
     def treat_unknown_as_transient(self) -> bool: ...
+
+
+# The policy of the handler that is running, so that code inside it classifies as the pipeline will.
+active_policy: ContextVar[Preferences | None] = ContextVar("active_policy", default=None)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,10 +64,11 @@ def classify(
 ) -> Classification:
     """Classify an exception. Never raises.
 
-    `policy` adds a service's own rules and status list. `now` anchors a `Retry-After` date. Given the
-    message's `body`, a failure to parse anything else is not held against the message.
+    `policy` adds a service's own rules and status list; inside a handler it defaults to that handler's.
+    `now` anchors a `Retry-After` date. Given the message's `body`, a failure to parse anything else is not
+    held against the message.
     """
-    now = now or datetime.now(UTC)
+    policy, now = policy or active_policy.get(), now or datetime.now(UTC)
     retry_unknown = policy is None or policy.treat_unknown_as_transient
     statuses = policy.transient_http_status_codes if policy else TRANSIENT_STATUSES
     try:

@@ -13,6 +13,9 @@ class MessageProcessingError(Exception):
     `retry_after` is the least time to wait before the next attempt.
     """
 
+    # False when the category was worked out from a response or a cause, so that a policy may still change it.
+    is_stated = True
+
     def __init__(
         self,
         category: Category,

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from itertools import islice
 from types import ModuleType
@@ -16,6 +16,7 @@ MAX_FIELDS = 32
 MAX_FIELD_TEXT = 300
 # Where text had to be cut, this much before the cut may be the first part of a secret.
 _UNSAFE_TAIL = 1024
+_SHORT = 500
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
 _own_patterns: list[re.Pattern[str]] = []
@@ -23,6 +24,11 @@ _own_patterns: list[re.Pattern[str]] = []
 
 def redact(text: str, *, limit: int = MAX_TEXT) -> str:
     """Mask credentials and personal data, put the text on one line and cut it to `limit` characters."""
+    # In an outage the same few short texts come again and again.
+    return shorten((_remembered if len(text) <= _SHORT else _scrubbed)(text), limit)
+
+
+def _scrubbed(text: str) -> str:
     was_cut, text = len(text) > MAX_TEXT, text[:MAX_TEXT]
     for secret in _configured_secrets():
         text = text.replace(secret, MASK)
@@ -33,7 +39,10 @@ def redact(text: str, *, limit: int = MAX_TEXT) -> str:
     if was_cut:
         before_tail, mask, _ = text.rpartition(MASK)
         text = max(text[:-_UNSAFE_TAIL], before_tail + mask, key=len) + "…"
-    return shorten(printable(text), limit)
+    return printable(text)
+
+
+_remembered = lru_cache(maxsize=512)(_scrubbed)
 
 
 def redact_also(*patterns: str | re.Pattern[str]) -> None:
@@ -42,6 +51,7 @@ def redact_also(*patterns: str | re.Pattern[str]) -> None:
     They run on text that outsiders can shape, so avoid nested repeats, which can backtrack for ever.
     """
     _own_patterns.extend(map(re.compile, patterns))
+    _remembered.cache_clear()
 
 
 def safe_url(url: str) -> str:

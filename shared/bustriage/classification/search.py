@@ -58,7 +58,11 @@ class Search:
                 return Found(replace(own, retry_after=base.retry_after, metadata=base.metadata), raised)
         if members and members.finding.rule.startswith(_OWN):
             return members
-        return known or Found(_NOTHING, chain[0])
+        if chain[0].get("is_stated") is not False:
+            return known or Found(_NOTHING, chain[0])
+        # An HttpProcessingError that only wraps: the cause decides, and the wrapper adds its metadata.
+        finding, raised = known or Found(_NOTHING, chain[-1])
+        return Found(replace(finding, metadata={**finding.metadata, **chain[0].get("metadata")}), raised)
 
     def _chain(self, error: BaseException | None) -> list[Raised]:
         chain = []
@@ -115,7 +119,11 @@ def _refined(wrapper: Found | None, cause: Found) -> Found:
 
 def _explicit(raised: Raised) -> Finding | None:
     error = raised.error
-    if issubclass(type(error), MessageProcessingError) and isinstance(raised.get("category"), Category):
+    if (
+        issubclass(type(error), MessageProcessingError)
+        and isinstance(raised.get("category"), Category)
+        and raised.get("is_stated")
+    ):
         wait, metadata = raised.get("retry_after"), raised.get("metadata")
         return Finding(
             raised.get("category"),

@@ -25,7 +25,7 @@ from bustriage.sandbox.host import Host
 from bustriage.sandbox.indexing import load_app
 from bustriage.sandbox.results import Result
 
-_STYLES = {Step.COMPLETE: "green", Step.DEAD_LETTER: "red"}
+_STYLES = {Step.COMPLETE: "green", Step.POLL: "cyan", Step.DEAD_LETTER: "red"}
 
 
 def run(

@@ -1,10 +1,11 @@
-"""Turns a body into the type that the handler's first parameter names."""
+"""Bodies, to and from the types that handlers use."""
 
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from typing import Any
 
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from bustriage.classification.categories import Category
 from bustriage.classification.errors import MessageProcessingError
@@ -22,3 +23,9 @@ def decoder_for(annotation: Any) -> Callable[[bytes], Any]:
         return adapter.validate_json(text) if adapter else text
 
     return decode
+
+
+def encode(body: object) -> bytes:
+    if isinstance(body, bytes):
+        return body
+    return body.encode() if isinstance(body, str) else to_json(body, by_alias=True)

@@ -18,8 +18,12 @@ from bustriage.classification.errors import MessageProcessingError
 from bustriage.pipeline.body import decoder_for
 from bustriage.pipeline.context import Context
 from bustriage.pipeline.message import Source
+from bustriage.pipeline.polling import PollAgain
 from bustriage.pipeline.ports import Clock
 from bustriage.policy.policy import ConfigurationError, Policy
+
+# How an attempt ended: it failed, it is not finished, or it is done.
+Ending = BaseException | PollAgain | None
 
 _CLEAN_UP_TIME = timedelta(seconds=3)
 
@@ -66,10 +70,8 @@ class Handler:
         self._is_async = inspect.iscoroutinefunction(function)
         self._decode, self._context_parameter = _read_signature(function, name)
 
-    async def attempt(
-        self, body: bytes, context: Context, clock: Clock, time: timedelta
-    ) -> BaseException | None:
-        """Decode and handle a body within `time`. Returns the failure, if there is one."""
+    async def attempt(self, body: bytes, context: Context, clock: Clock, time: timedelta) -> Ending:
+        """Decode and handle a body within `time`."""
         try:
             arguments, keywords = self._arguments(self._decode(body), context)
             work = self._function(*arguments, **keywords) if self._is_async else None
@@ -77,10 +79,10 @@ class Handler:
             return error
         if work is None:
             # A thread cannot be interrupted, so only the host can end a sync handler that hangs.
-            work, failure = await _in_thread(lambda: self._function(*arguments, **keywords))
+            work = await _in_thread(lambda: self._function(*arguments, **keywords))
             # A sync decorator around an async function returns its coroutine.
             if not inspect.isawaitable(work):
-                return failure
+                return _ending(work)
         return await _within(time, clock, work)
 
     def _arguments(self, value: Any, context: Context) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -92,9 +94,9 @@ class Handler:
         return (value, context), {}
 
 
-async def _within(time: timedelta, clock: Clock, work: Awaitable[object]) -> BaseException | None:
+async def _within(time: timedelta, clock: Clock, work: Awaitable[object]) -> Ending:
     # In a task of its own, a handler can neither swallow a shutdown nor be mistaken for one.
-    task = asyncio.create_task(_failure_of(work))
+    task = asyncio.create_task(_ending_of(work))
     try:
         async with clock.timeout(time):
             return await asyncio.shield(task)
@@ -106,28 +108,33 @@ async def _within(time: timedelta, clock: Clock, work: Awaitable[object]) -> Bas
     text = f"The handler was cut off after {time.total_seconds():.3g} s"
     failure = MessageProcessingError(Category.TRANSIENT_TIMEOUT, text)
     # The cancellation's stack shows where the handler was stuck.
-    failure.__context__ = task.result() if task.done() and not task.cancelled() else None
+    if task.done() and not task.cancelled() and isinstance(stuck := task.result(), BaseException):
+        failure.__context__ = stuck
     return failure
 
 
-async def _failure_of(work: Awaitable[object]) -> BaseException | None:
+async def _ending_of(work: Awaitable[object]) -> Ending:
     try:
-        await work
+        return _ending(await work)
     except (KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:
         return error
-    return None
 
 
-async def _in_thread(call: Callable[[], Any]) -> tuple[Any, BaseException | None]:
-    def run() -> tuple[Any, BaseException | None]:
+def _ending(result: object) -> Ending:
+    """An exception that a handler returns instead of raising counts as raised, so the message is not lost."""
+    return result if isinstance(result, BaseException | PollAgain) else None
+
+
+async def _in_thread(call: Callable[[], Any]) -> Any:
+    def run() -> Any:
         prepare_thread.get()()
         try:
-            return call(), None
+            return call()
         except BaseException as error:
             # Returned, because a future cannot carry StopIteration.
-            return None, error
+            return error
 
     return await asyncio.get_running_loop().run_in_executor(_threads(), copy_context().run, run)
 

@@ -17,6 +17,9 @@ MAX_ID_LENGTH = 128
 REASON = "DeadLetterReason"
 DESCRIPTION = "DeadLetterErrorDescription"
 
+# Where the Azure SDKs and the Functions host keep a message's W3C trace parent.
+TRACE = "Diagnostic-Id"
+
 SYSTEM_PROPERTIES = (
     "message_id",
     "content_type",
@@ -72,6 +75,10 @@ class Delivery:
     enqueued_at: datetime
     expires_at: datetime | None = None
     trace_parent: str | None = None
+
+    def trace_properties(self) -> dict[str, Any]:
+        """What puts a message that this delivery sends into the same trace."""
+        return {TRACE: self.trace_parent} if self.trace_parent else {}
 
     def derive_id(self, purpose: str) -> str:
         return derive_id(self.entity, self.sequence_number, self.enqueued_at, purpose)

@@ -14,10 +14,14 @@ from bustriage.policy.decision import Stop
 
 logger = logging.getLogger("bustriage")
 
+# Names that a handler's own fields must not take: logging's, and ours that only a failure has.
+_RESERVED = {*vars(logging.makeLogRecord({})), "message", "asctime", "category", "fingerprint", "error"}
+
 
 class Step(StrEnum):
     COMPLETE = "COMPLETE"
     RETRY = "RETRY"
+    POLL = "POLL"
     DEAD_LETTER = "DEAD_LETTER"
     ABANDON = "ABANDON"
 
@@ -32,7 +36,8 @@ class Outcome:
     started_at: datetime
     step: Step = Step.COMPLETE
     failure: Classification | None = None
-    metadata: Mapping[str, Scalar] = field(default_factory=dict)
+    polls: int = 0
+    annotations: Mapping[str, Scalar] = field(default_factory=dict)
     stack: str | None = None
     delay: timedelta | None = None
     stop: Stop | None = None
@@ -49,7 +54,7 @@ class Outcome:
             return logging.ERROR
         if self.failure or self.lock_lost or self.warning:
             return logging.WARNING
-        return logging.INFO if self.attempt > 1 else logging.DEBUG
+        return logging.INFO if self.attempt > 1 or self.polls or self.step is Step.POLL else logging.DEBUG
 
     @property
     def summary(self) -> str:
@@ -81,28 +86,33 @@ class Outcome:
             "schedulingError": self.scheduling_error,
             "settlementError": self.settlement_error,
             "lockLost": self.lock_lost or None,
-            **{f"metadata.{name}": value for name, value in self.metadata.items()},
+            "polls": self.polls or None,
+            "classification.type": self.failure.type.value if self.failure else "None",
         }
         if failure := self.failure:
             fields |= {
                 "category": failure.category.value,
-                "classification.type": failure.type.value,
                 "retryable": failure.retryable,
                 "error": failure.message,
                 "errorType": failure.error_type,
                 "rule": failure.rule,
                 "fingerprint": failure.fingerprint,
                 "stack": self.stack,
+                **{f"metadata.{name}": value for name, value in failure.metadata.items()},
             }
+        for name, value in self.annotations.items():
+            fields[f"metadata.{name}" if name in fields or name in _RESERVED else name] = value
         return {name: value for name, value in fields.items() if value is not None}
 
     def _headline(self) -> str:
         if self.step is Step.RETRY and self.delay is not None:
             return f"Attempt {self.attempt} failed, retry in {self.delay.total_seconds():.1f} s"
+        if self.step is Step.POLL and self.delay is not None:
+            return f"Not finished, next poll in {self.delay.total_seconds():.1f} s"
         if self.step is Step.DEAD_LETTER:
             return f"Dead-lettered on attempt {self.attempt} ({self.stop})"
         verb = "Abandoned" if self.step is Step.ABANDON else "Completed"
-        return f"{verb} on attempt {self.attempt}"
+        return f"{verb} on attempt {self.attempt}" + (f", at poll {self.polls}" if self.polls else "")
 
 
 def log(outcome: Outcome) -> None:

@@ -12,11 +12,13 @@ from bustriage.pipeline.message import (
     MAX_PROPERTIES_BYTES,
     MAX_PROPERTY_BYTES,
     MAX_REASON_UNITS,
+    TRACE,
     Delivery,
     Message,
     Source,
     properties_size,
 )
+from bustriage.pipeline.outcome import Outcome
 from bustriage.pipeline.state import (
     PREFIX,
     RetryState,
@@ -24,7 +26,6 @@ from bustriage.pipeline.state import (
     prefixed,
     producer_properties,
 )
-from bustriage.policy.decision import Stop
 
 # Left free for system properties and the broker's annotations.
 _HEADROOM = 2048
@@ -42,12 +43,13 @@ class DeadLetter:
 
 
 def retry_copy(
-    delivery: Delivery, source: Source, state: RetryState, details: Mapping[str, Scalar], at: datetime
+    delivery: Delivery, source: Source, state: RetryState, failure: Classification | None, at: datetime
 ) -> Message:
     message = delivery.message
     properties = producer_properties(message.properties) | state.essentials(source)
-    if delivery.trace_parent and not {"Diagnostic-Id", "traceparent"} & properties.keys():
-        details = {"Diagnostic-Id": delivery.trace_parent, **details}
+    details = state.details(failure) if failure else {}
+    if not {TRACE, "traceparent"} & properties.keys():
+        details = delivery.trace_properties() | details
     properties |= _fitting(details, _room(message) - properties_size(properties))
     # A scheduled message's time to live starts when it becomes due.
     life = timedelta(seconds=math.ceil((state.expires_at - at).total_seconds())) if state.expires_at else None
@@ -61,17 +63,10 @@ def retry_copy(
     )
 
 
-def dead_letter(
-    delivery: Delivery,
-    source: Source,
-    state: RetryState,
-    failure: Classification,
-    stop: Stop,
-    *,
-    now: datetime,
-    metadata: Mapping[str, Scalar],
-    note: str = "",
-) -> DeadLetter:
+def dead_letter(delivery: Delivery, state: RetryState, outcome: Outcome, now: datetime) -> DeadLetter:
+    failure, stop, note = outcome.failure, outcome.stop, outcome.scheduling_error
+    assert failure and stop
+    metadata = {**failure.metadata, **outcome.annotations}
     room = (
         MAX_PROPERTIES_BYTES - _HEADROOM - properties_size(producer_properties(delivery.message.properties))
     )
@@ -79,7 +74,7 @@ def dead_letter(
     description = _cut(description, max(_SHORTEST_DESCRIPTION, min(MAX_REASON_UNITS, room // 2)))
     properties = {
         **prefixed(stopReason=stop.value),
-        **state.essentials(source),
+        **state.essentials(outcome.source),
         **prefixed(deadLetteredAt=now),
         **state.details(failure),
         **prefixed(metadata=compact_json(metadata) if metadata else None),

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Protocol
 
+from bustriage.classification.categories import Category
 from bustriage.classification.redaction import Scalar
 from bustriage.pipeline.message import Message
 
@@ -44,12 +45,22 @@ class Settler(Protocol):
 class SendProblem(StrEnum):
     """Why a send failed, worded as what to do about it."""
 
-    MISSING = "does not exist or is disabled: create it, with duplicate detection"
+    MISSING = "does not exist or is disabled: create it (a retry queue needs duplicate detection)"
     FORBIDDEN = "refused the app's credentials: grant them the Azure Service Bus Data Sender role on it"
     FULL = "is full: drain it and its dead letters, or raise its size"
     THROTTLED = "is throttled: lower the load or scale the namespace"
     TOO_LARGE = "cannot take a message this large: send large payloads by reference"
     UNAVAILABLE = "could not be reached: check the connection setting and the network"
+
+    @property
+    def category(self) -> Category:
+        return {
+            SendProblem.MISSING: Category.PERMANENT_CONFIGURATION,
+            SendProblem.FORBIDDEN: Category.PERMANENT_AUTHORIZATION,
+            SendProblem.FULL: Category.TRANSIENT_RESOURCE,
+            SendProblem.THROTTLED: Category.TRANSIENT_THROTTLING,
+            SendProblem.TOO_LARGE: Category.PERMANENT_VALIDATION,
+        }.get(self, Category.TRANSIENT_NETWORK)
 
 
 class SendError(Exception):

@@ -1,24 +1,23 @@
 """One delivery, from its body to its settlement."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from bustriage.classification.classifier import Classification, classify
+from bustriage.classification.categories import Category
+from bustriage.classification.classifier import Classification, active_policy, classify
 from bustriage.classification.description import safe_stack
+from bustriage.classification.errors import MessageProcessingError
 from bustriage.classification.redaction import redact_fields
-from bustriage.pipeline import outgoing
+from bustriage.pipeline import outgoing, settling
 from bustriage.pipeline.context import Context
 from bustriage.pipeline.handler import Handler
 from bustriage.pipeline.message import Delivery
 from bustriage.pipeline.outcome import Outcome, Step, log
-from bustriage.pipeline.ports import LockLostError
+from bustriage.pipeline.polling import PollAgain
 from bustriage.pipeline.runtime import Runtime
 from bustriage.pipeline.scheduling import hold_session, schedule
 from bustriage.pipeline.state import carried_state, fresh_state
-from bustriage.policy.decision import Retry, Stop, decide, requested_wait
-
-SETTLE_TIMEOUT = timedelta(seconds=10)
+from bustriage.policy.decision import Deadlines, Stop, decide, decide_poll, requested_wait
 
 
 class SettlementError(Exception):
@@ -35,6 +34,7 @@ class Processing:
         self._started_at = runtime.clock.now()
 
     async def run(self) -> None:
+        active_policy.set(self._policy)
         try:
             outcome = await self._process()
             problem = outcome.summary if outcome.settlement_error else None
@@ -49,114 +49,112 @@ class Processing:
         read = carried_state if delivery.entity == handler.retry_queue else fresh_state
         self._state = read(delivery, handler.source)
         while True:
-            outcome = await self._attempt()
-            if outcome.failure:
-                await self._after_failure(outcome, outcome.failure)
+            outcome = self._new_outcome()
+            after = await self._attempt(outcome)
+            if after is None:
+                await settling.complete(self._runtime, delivery.lock_token, outcome)
+            elif isinstance(after, Stop):
+                await self._dead_letter(outcome, after)
+            elif handler.retry_queue:
+                await self._hand_over(outcome, handler.retry_queue, after)
             else:
-                await self._settle(outcome, self._complete, self._complete)
-            self._record(outcome)
-            if handler.retry_queue or outcome.delay is None:
-                return outcome
-            if not await hold_session(self._runtime, delivery.message.session_id or "", outcome.delay):
+                self._record(outcome)
+                if await hold_session(self._runtime, delivery.message.session_id or "", after):
+                    continue
                 outcome = self._new_outcome()
                 outcome.step, outcome.lock_lost = Step.ABANDON, True
-                self._record(outcome)
-                return outcome
+            self._record(outcome)
+            return outcome
 
-    async def _attempt(self) -> Outcome:
-        outcome = self._new_outcome()
-        context = Context(self._delivery, self._state, outcome.started_at)
-        time = self._handler.limits.handler_time - (outcome.started_at - self._started_at)
-        error = await self._handler.attempt(self._delivery.message.body, context, self._clock, time)
+    async def _attempt(self, outcome: Outcome) -> datetime | Stop | None:
+        """Runs the handler. Returns when to run it again, why not to, or None if the work is done."""
+        body, limits = self._delivery.message.body, self._handler.limits
+        context = Context(self._delivery, self._state, outcome.started_at, self._runtime)
+        time = limits.handler_time - (outcome.started_at - self._started_at)
+        result = await self._handler.attempt(body, context, self._clock, time)
         if context.log_fields:
-            outcome.metadata = redact_fields(context.log_fields)
-        if error is not None:
-            outcome.failure = classify(
-                error, policy=self._policy, now=self._clock.now(), body=self._delivery.message.body
-            )
-            outcome.stack = safe_stack(error)
-            outcome.metadata = {**outcome.failure.metadata, **outcome.metadata}
-        return outcome
+            outcome.annotations = redact_fields(context.log_fields)
+        if result is None:
+            return None
+        now = self._clock.now()
+        if isinstance(result, PollAgain):
+            after = self._after_poll(outcome, result, now)
+        else:
+            outcome.stack = safe_stack(result)
+            if context.restarts_polling:
+                self._state = self._state.restarted()
+            after = self._after_failure(outcome, classify(result, now=now, body=body), now)
+        if isinstance(after, datetime):
+            outcome.delay = after - now
+        return after
 
-    async def _after_failure(self, outcome: Outcome, failure: Classification) -> None:
-        now, queue = self._clock.now(), self._handler.retry_queue
-        state = self._state = self._state.after(failure, now)
-        decision = decide(
+    def _after_failure(self, outcome: Outcome, failure: Classification, now: datetime) -> datetime | Stop:
+        outcome.step = Step.RETRY
+        self._fail(outcome, failure)
+        return decide(
             failure,
             self._policy,
-            attempt=state.attempts,
-            first_failure_at=state.first_failure_at or now,
+            attempt=self._state.attempts,
+            first_failure_at=self._state.first_failure_at or now,
             now=now,
             random=self._runtime.random,
-            # A message does not expire while it is locked.
-            expires_at=state.expires_at if queue else None,
-            hold_until=None if queue else self._started_at + self._handler.limits.hold_time,
+            deadlines=self._deadlines(),
         )
-        if not isinstance(decision, Retry):
-            await self._dead_letter(outcome, failure, decision)
-            return
-        outcome.step, outcome.delay = Step.RETRY, decision.at - now
-        if queue:
-            await self._retry(outcome, failure, queue, decision.at)
 
-    async def _retry(self, outcome: Outcome, failure: Classification, queue: str, at: datetime) -> None:
-        details = self._state.details(failure)
-        copy = outgoing.retry_copy(self._delivery, self._handler.source, self._state, details, at)
-        outcome.scheduling_error = await schedule(self._runtime, queue, copy, self._patience(failure))
+    def _after_poll(self, outcome: Outcome, poll: PollAgain, now: datetime) -> datetime | Stop:
+        outcome.step = Step.POLL
+        self._state = self._state.polled(poll.state_json, now)
+        since = self._state.polling_since or now
+        after = decide_poll(
+            poll.after, self._policy, polling_since=since, now=now, deadlines=self._deadlines()
+        )
+        if isinstance(after, Stop):
+            waited = timedelta(seconds=round((now - since).total_seconds()))
+            self._fail(
+                outcome, _own_failure(Category.TRANSIENT_TIMEOUT, f"The job had not finished after {waited}")
+            )
+        return after
+
+    def _fail(self, outcome: Outcome, failure: Classification) -> None:
+        outcome.failure = failure
+        self._state = self._state.after(failure, self._clock.now())
+        outcome.attempt = self._state.attempts
+
+    async def _hand_over(self, outcome: Outcome, queue: str, at: datetime) -> None:
+        delivery = self._delivery
+        copy = outgoing.retry_copy(delivery, self._handler.source, self._state, outcome.failure, at)
+        outcome.scheduling_error = await schedule(self._runtime, queue, copy, self._patience(outcome.failure))
         if outcome.scheduling_error is None:
             # Only now, with the copy safe, may the original go.
-            await self._settle(outcome, self._complete, self._complete)
-            return
-        outcome.delay = None
-        if self._delivery.delivery_count >= self._policy.max_delivery_count:
-            await self._dead_letter(outcome, failure, Stop.SCHEDULING_FAILED)
+            await settling.complete(self._runtime, delivery.lock_token, outcome)
+        elif delivery.delivery_count < self._policy.max_delivery_count:
+            outcome.step, outcome.delay = Step.ABANDON, None
+            await settling.abandon(self._runtime, delivery.lock_token, outcome)
         else:
-            outcome.step = Step.ABANDON
-            await self._settle(outcome, lambda: self._runtime.settler.abandon(self._delivery.lock_token))
+            if outcome.failure is None:
+                self._fail(outcome, _own_failure(Category.TRANSIENT_RESOURCE, "The work is not finished"))
+            await self._dead_letter(outcome, Stop.SCHEDULING_FAILED)
 
-    def _patience(self, failure: Classification) -> timedelta:
+    async def _dead_letter(self, outcome: Outcome, stop: Stop) -> None:
+        outcome.step, outcome.stop, outcome.delay = Step.DEAD_LETTER, stop, None
+        letter = outgoing.dead_letter(self._delivery, self._state, outcome, self._clock.now())
+        await settling.dead_letter(self._runtime, self._delivery.lock_token, outcome, letter)
+
+    def _deadlines(self) -> Deadlines:
+        if self._handler.retry_queue:
+            return Deadlines(expires_at=self._state.expires_at)
+        # A message does not expire while it is locked.
+        return Deadlines(hold_until=self._started_at + self._handler.limits.hold_time)
+
+    def _patience(self, failure: Classification | None) -> timedelta:
         """How long to keep trying the retry queue."""
         limits, spent = self._handler.limits, self._clock.now() - self._started_at
         # Abandoning redelivers at once, so a Retry-After is waited out here as far as the lock allows.
-        asked = min(requested_wait(failure, self._policy), limits.hold_time - spent)
+        asked = (
+            min(requested_wait(failure, self._policy), limits.hold_time - spent) if failure else timedelta(0)
+        )
         time_left = max(limits.function_timeout - spent, timedelta(seconds=1))
         return min(max(self._policy.schedule_timeout, asked), time_left * 0.6)
-
-    async def _dead_letter(self, outcome: Outcome, failure: Classification, stop: Stop) -> None:
-        outcome.step, outcome.stop = Step.DEAD_LETTER, stop
-        letter = outgoing.dead_letter(
-            self._delivery,
-            self._handler.source,
-            self._state,
-            failure,
-            stop,
-            now=self._clock.now(),
-            metadata=outcome.metadata,
-            note=outcome.scheduling_error or "",
-        )
-
-        def call(letter: outgoing.DeadLetter) -> Callable[[], Awaitable[None]]:
-            token, settler = self._delivery.lock_token, self._runtime.settler
-            return lambda: settler.dead_letter(token, letter.reason, letter.description, letter.properties)
-
-        # The last try goes without properties, in case it is they that the broker refuses.
-        await self._settle(outcome, call(letter), call(letter), call(letter.bare()))
-
-    def _complete(self) -> Awaitable[None]:
-        return self._runtime.settler.complete(self._delivery.lock_token)
-
-    async def _settle(self, outcome: Outcome, *tries: Callable[[], Awaitable[None]]) -> None:
-        for call in tries:
-            try:
-                async with self._clock.timeout(SETTLE_TIMEOUT):
-                    await call()
-            except LockLostError:
-                outcome.lock_lost = True
-            except Exception as error:
-                outcome.settlement_error = classify(error).message
-                continue
-            outcome.settlement_error = None
-            return
 
     def _record(self, outcome: Outcome) -> None:
         self._runtime.observe(outcome)
@@ -170,7 +168,12 @@ class Processing:
             message_id=self._state.message_id,
             idempotency_key=self._state.idempotency_key,
             attempt=self._state.attempts + 1,
+            polls=self._state.polls,
             delivery_count=self._delivery.delivery_count,
             started_at=self._clock.now(),
             warning=self._state.warning,
         )
+
+
+def _own_failure(category: Category, message: str) -> Classification:
+    return classify(MessageProcessingError(category, message))

@@ -1,6 +1,6 @@
 """The two ways to wait: as a copy on the retry queue, or in place under a session lock."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from bustriage.classification.classifier import classify
 from bustriage.classification.description import MAX_MESSAGE
@@ -37,11 +37,10 @@ async def schedule(runtime: Runtime, queue: str, copy: Message, patience: timede
         return redact(f"Could not schedule a retry: the queue {failure}", limit=MAX_MESSAGE)
 
 
-async def hold_session(runtime: Runtime, session_id: str, delay: timedelta) -> bool:
+async def hold_session(runtime: Runtime, session_id: str, until: datetime) -> bool:
     """Wait with the session locked. False means that it passed to someone else, so no attempt may follow."""
-    until = runtime.clock.now() + delay
-    while (left := until - runtime.clock.now()) > timedelta(0):
-        await runtime.clock.sleep(min(left, _RENEW_EVERY))
+    while True:
+        await runtime.clock.sleep(max(min(until - runtime.clock.now(), _RENEW_EVERY), timedelta(0)))
         try:
             # The host counts its own renewal time from the start of the session, not of this message.
             async with runtime.clock.timeout(_RENEW_EVERY / 4):
@@ -49,5 +48,6 @@ async def hold_session(runtime: Runtime, session_id: str, delay: timedelta) -> b
         except LockLostError:
             return False
         except Exception:
-            continue  # the host's own renewal may still hold the lock
-    return True
+            pass  # the host's own renewal may still hold the lock
+        if runtime.clock.now() >= until:
+            return True

@@ -31,7 +31,26 @@ class RetryState:
     attempts: int = 0
     first_failure_at: datetime | None = None
     history: tuple[Attempt, ...] = ()
+    polls: int = 0
+    poll_state: str | None = None
+    polling_since: datetime | None = None
+    # Jobs that failed and were begun again. A successful poll does not forgive these attempts.
+    restarts: int = 0
     warning: str | None = None
+
+    def polled(self, poll_state: str, now: datetime) -> Self:
+        return replace(
+            self,
+            attempts=self.restarts,
+            first_failure_at=self.first_failure_at if self.restarts else None,
+            history=self.history if self.restarts else (),
+            polls=self.polls + 1,
+            poll_state=poll_state,
+            polling_since=self.polling_since or now,
+        )
+
+    def restarted(self) -> Self:
+        return replace(self, polls=0, poll_state=None, restarts=self.restarts + 1)
 
     def after(self, failure: Classification, now: datetime) -> Self:
         error = shorten(failure.message, MAX_HISTORY_TEXT)
@@ -53,6 +72,10 @@ class RetryState:
             attempts=self.attempts,
             firstFailureAt=self.first_failure_at,
             expiresAt=self.expires_at,
+            polls=self.polls or None,
+            pollingSince=self.polling_since,
+            pollState=self.poll_state,
+            restarts=self.restarts or None,
         )
 
     def details(self, failure: Classification) -> dict[str, Scalar]:
@@ -93,6 +116,7 @@ def carried_state(delivery: Delivery, source: Source) -> RetryState:
         warning = f"The retry properties are not of format version {VERSION}; the known ones were used"
     elif attempts is None:
         warning = "The attempt count on the retry copy is damaged, so counting starts again"
+    polling_since = read_time(properties, "pollingSince")
     original_id = _identifier(properties, "originalMessageId")
     return RetryState(
         message_id=fresh.message_id if original_id is None else original_id,
@@ -101,6 +125,10 @@ def carried_state(delivery: Delivery, source: Source) -> RetryState:
         attempts=attempts or 0,
         first_failure_at=first_failure_at and min(first_failure_at, delivery.enqueued_at),
         history=read_history(properties),
+        polls=read_count(properties, "polls") or 0,
+        poll_state=_json_object(properties.get(PREFIX + "pollState")),
+        polling_since=polling_since and min(polling_since, delivery.enqueued_at),
+        restarts=read_count(properties, "restarts") or 0,
         warning=warning,
     )
 
@@ -160,6 +188,13 @@ _TEXTS = Attempt._fields[1:]
 def _identifier(properties: Mapping[str, Any], name: str) -> str | None:
     value = properties.get(PREFIX + name)
     return value if isinstance(value, str) and len(value) <= MAX_ID_LENGTH else None
+
+
+def _json_object(text: Any) -> str | None:
+    try:
+        return str(text) if isinstance(json.loads(text), dict) else None
+    except (TypeError, ValueError, RecursionError):
+        return None
 
 
 def _bounded(history: Any) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""Retry or stop: the decision after one failed attempt."""
+"""Retry or stop: the decision after a failed attempt or an unfinished poll."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -11,6 +11,7 @@ from bustriage.policy.policy import Policy
 
 # The SDK sends a time to live in whole seconds, and reads zero as "never expires".
 SHORTEST_LIFE = timedelta(seconds=1)
+SHORTEST_POLL = timedelta(seconds=1)
 
 
 class Stop(StrEnum):
@@ -21,12 +22,22 @@ class Stop(StrEnum):
     ATTEMPTS_EXHAUSTED = "attempts-exhausted"
     MESSAGE_EXPIRES = "message-expires"
     LOCK_WINDOW_ENDED = "lock-window-ended"
+    POLL_DEADLINE = "poll-deadline"
     SCHEDULING_FAILED = "scheduling-failed"
 
 
 @dataclass(frozen=True, slots=True)
-class Retry:
-    at: datetime
+class Deadlines:
+    expires_at: datetime | None = None
+    # The latest start of an attempt, for a message that waits under its lock.
+    hold_until: datetime | None = None
+
+    def fit(self, at: datetime, earliest: datetime) -> datetime | Stop:
+        if self.hold_until and at > self.hold_until:
+            return self.hold_until if earliest < self.hold_until else Stop.LOCK_WINDOW_ENDED
+        if self.expires_at and at + SHORTEST_LIFE > self.expires_at:
+            return Stop.MESSAGE_EXPIRES
+        return at
 
 
 def decide(
@@ -37,26 +48,30 @@ def decide(
     first_failure_at: datetime,
     now: datetime,
     random: Random,
-    expires_at: datetime | None = None,
-    hold_until: datetime | None = None,
-) -> Retry | Stop:
-    """`hold_until` is the latest start of an attempt, for a message that waits under its lock."""
+    deadlines: Deadlines,
+) -> datetime | Stop:
+    """When to make the next attempt, or why not to."""
     if not failure.retryable:
         return Stop.UNKNOWN_NOT_RETRIED if failure.category is Category.UNCLASSIFIED else Stop.PERMANENT
     if attempt >= policy.max_attempts:
         return Stop.ATTEMPTS_EXHAUSTED
-    at = now + requested_wait(failure, policy) + backoff(policy, attempt) * random.random()
+    earliest = now + requested_wait(failure, policy)
+    at = earliest + backoff(policy, attempt) * random.random()
     window_ends = first_failure_at + policy.min_retry_window
     if attempt == policy.max_attempts - 1 and at < window_ends:
         # Messages that failed together must not all return at the window's edge.
         at = window_ends + (at - now) % policy.max_delay
-    if hold_until and at > hold_until:
-        if now + requested_wait(failure, policy) >= hold_until:
-            return Stop.LOCK_WINDOW_ENDED
-        at = hold_until
-    if expires_at and at + SHORTEST_LIFE > expires_at:
-        return Stop.MESSAGE_EXPIRES
-    return Retry(at)
+    return deadlines.fit(at, earliest)
+
+
+def decide_poll(
+    after: timedelta, policy: Policy, *, polling_since: datetime, now: datetime, deadlines: Deadlines
+) -> datetime | Stop:
+    """When to look again. The last look is at the deadline."""
+    time_left = polling_since + policy.poll_deadline - now
+    if time_left <= timedelta(0):
+        return Stop.POLL_DEADLINE
+    return deadlines.fit(now + max(min(after, time_left), SHORTEST_POLL), now)
 
 
 def requested_wait(failure: Classification, policy: Policy) -> timedelta:

@@ -40,6 +40,8 @@ class Policy:
     """Replaces the default list. A default status that is left out fails at once."""
     rules: Mapping[Any, Category] = field(default_factory=dict, hash=False)
     """Exception type, or predicate on the exception, to category. The first match decides."""
+    poll_deadline: timedelta = timedelta(days=1)
+    """A job that still asks to be polled this long after it first did is dead-lettered."""
     schedule_timeout: timedelta = timedelta(seconds=30)
     """How long a delivery keeps trying an unavailable retry queue before it abandons."""
     max_delivery_count: int = 10
@@ -54,7 +56,7 @@ class Policy:
     def __post_init__(self) -> None:
         for option in fields(self):
             _check_range(option.name, getattr(self, option.name), option.type)
-        for name in ("base_delay", "schedule_timeout"):
+        for name in ("base_delay", "poll_deadline", "schedule_timeout"):
             _require(getattr(self, name) > timedelta(0), f"{name} must be more than zero")
         _require(
             self.base_delay <= self.max_delay,

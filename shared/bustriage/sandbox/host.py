@@ -171,10 +171,17 @@ class Host:
             result.records.append(outcome)
             self.on_outcome(result, outcome)
 
+        def tag_for(queue: str) -> Sent:
+            if trigger.handler and queue == trigger.handler.retry_queue:
+                return sent
+            if queue not in self.broker:
+                self.broker.add_queue(queue)  # another service's
+            return self._follow(queue, sent.line)
+
         return Runtime(
             clock=self.clock,
             random=self._random,
             settler=BrokerSettler(self.broker, lock_token),
-            sender=BrokerSender(self.broker, lambda queue: sent),
+            sender=BrokerSender(self.broker, tag_for),
             observe=observe,
         )

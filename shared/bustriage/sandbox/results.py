@@ -40,6 +40,7 @@ class Result:
 
     @property
     def attempts(self) -> int:
+        """The highest attempt number reached. Polls spend none."""
         return max((record.attempt for record in self.records), default=0)
 
     @property

@@ -148,6 +148,7 @@ RULES: Rules = {
             Category.PERMANENT_CONFIGURATION: "InvalidURL",
         },
     ),
+    "bustriage.HttpProcessingError": lambda raised: raised.get("finding"),
     "httplib2.ServerNotFoundError": Category.TRANSIENT_NETWORK,
     "*.Exception": _other_client,
 }

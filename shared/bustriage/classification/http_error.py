@@ -1,0 +1,68 @@
+"""`HttpProcessingError`: one contract for the failure of any outbound call."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from bustriage.classification.categories import Action, Category, FailureType
+from bustriage.classification.classifier import classify
+from bustriage.classification.errors import MessageProcessingError
+from bustriage.classification.evidence import Finding, dig
+from bustriage.classification.statuses import from_status
+
+
+class HttpProcessingError(MessageProcessingError):
+    """A failed HTTP call or poll, with `type`, `action` and `message`.
+
+    Given a category, it always wins. Built by `from_response` or `wrap`, it is classified like the client's
+    own error would be, under the policy of the handler that raises it.
+    """
+
+    finding: Finding | None = None
+
+    @classmethod
+    def from_response(
+        cls, response: Any, detail: str | None = None, *, metadata: Mapping[str, object] | None = None
+    ) -> Self:
+        """From a response of httpx, requests, aiohttp, urllib or azure-core. Its body is not read."""
+
+        def first(*paths: str) -> Any:
+            return next((value for path in paths if (value := dig(response, path)) is not None), None)
+
+        finding = from_status(
+            first("status_code", "status"),
+            now=datetime.now(UTC),
+            headers=first("headers"),
+            method=first("request.method", "method"),
+            url=first("request.url", "url"),
+            detail=detail,
+        )
+        if finding is None:
+            raise TypeError(f"{type(response).__name__} is not an HTTP response")
+        error = cls(Category.UNCLASSIFIED, "", metadata=metadata)
+        error.finding = finding
+        return error._derived()
+
+    @classmethod
+    def wrap(
+        cls, cause: BaseException, message: str = "", *, metadata: Mapping[str, object] | None = None
+    ) -> Self:
+        """From any exception, which becomes the cause. `message` says what was being done."""
+        error = cls(Category.UNCLASSIFIED, message, metadata=metadata)
+        error.__cause__ = cause
+        return error._derived()
+
+    @property
+    def type(self) -> FailureType:
+        return self.category.type
+
+    @property
+    def action(self) -> Action:
+        return classify(self).action
+
+    def _derived(self) -> Self:
+        self.is_stated = False
+        result = classify(self)
+        self.category, self.message, self.retry_after = result.category, result.message, result.retry_after
+        self.metadata = dict(result.metadata)
+        return self

@@ -9,7 +9,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 demo: $(VENV)/.app
 	@$(BIN)/python -m demo $(ARGS)
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(VENV)/.node
 	$(BIN)/pytest -n auto $(ARGS)
 
 lint: $(VENV)/.dev
@@ -46,3 +46,7 @@ $(VENV)/.dev: $(VENV)/.app
 			--requirement $(VENV)/wanted.txt hatchling || exit 1; \
 	done
 	touch $@
+
+# Without npm, the tests that need these skip.
+$(VENV)/.node: $(VENV)/.app
+	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund --prefix $(VENV)/node azurite@3.37.0 && touch $@; fi

@@ -2,17 +2,21 @@
 
 import azure.functions as func
 
-from bustriage import Context, Triage
-from extractor.messages import AcceptedFile
-from extractor.registration import Registration
+from bustriage import Context, PollAgain, Triage
+from extractor.messages import AcceptedFile, Job
 from extractor.settings import Settings
+from extractor.workflow import JOBS_QUEUE, Extraction
 
 app = func.FunctionApp()
 triage = Triage(app, connection="ServiceBus")
-registration = Registration(Settings())
+extraction = Extraction(Settings())
 
 
 @triage.subscription("files", "extractor-accepted-file")
 async def accept_file(file: AcceptedFile, ctx: Context) -> None:
-    ctx.annotate(applicationId=file.application_id, fileId=file.file_id)
-    await registration.extractors_for(file.application_id)
+    await extraction.queue_jobs(file, ctx)
+
+
+@triage.queue(JOBS_QUEUE)
+async def run_job(job: Job, ctx: Context) -> PollAgain | None:
+    return await extraction.advance(job, ctx)

@@ -5,11 +5,16 @@ import sys
 from pathlib import Path
 
 from bustriage.cli.main import app
-from demo.registration import RegistrationApi
-from demo.server import serve
+from demo.services import services
 
 HERE = Path(__file__).parent
 
-with serve(RegistrationApi()) as registration:
-    os.environ |= {"REGISTRATION_API_URL": registration, "NO_PROXY": "127.0.0.1"}
-    app(["run", str(HERE.parent), "--send", f"files={HERE / 'files.jsonl'}", "--seed", "1", *sys.argv[1:]])
+with services() as (settings, storage):
+    os.environ |= settings
+    try:
+        app(
+            ["run", str(HERE.parent), "--send", f"files={HERE / 'files.jsonl'}", "--seed", "1", *sys.argv[1:]]
+        )
+    finally:
+        for name in sorted(name for name in storage.blobs if name.startswith("results/")):
+            print(f"Stored {name}")

@@ -9,7 +9,7 @@ _ONE_EXTRACTOR = Reply(200, {"extractors": [{"id": "layout", "modelId": "prebuil
 # Each application's replies in order. The last one repeats.
 _SCRIPTS = {
     "invoices": [_ONE_EXTRACTOR],
-    "deploying": [Reply(503), Reply(503), _ONE_EXTRACTOR],
+    "deploying": [*[Reply(503)] * 4, _ONE_EXTRACTOR],
     "busy": [Reply(429, headers={"Retry-After": "120"}), _ONE_EXTRACTOR],
     "down": [Reply(502)],
     "empty": [Reply(200, {"extractors": []})],

@@ -1,8 +1,36 @@
 """App settings, checked at start-up."""
 
-from pydantic import HttpUrl
-from pydantic_settings import BaseSettings
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, HttpUrl, SecretStr, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+def _encrypted(url: HttpUrl) -> HttpUrl:
+    if url.scheme != "https" and url.host not in ("localhost", "127.0.0.1", "[::1]"):
+        raise ValueError("must use https, because credentials are sent to it")
+    return url
+
+
+Endpoint = Annotated[HttpUrl, AfterValidator(_encrypted)]
 
 
 class Settings(BaseSettings):
-    registration_api_url: HttpUrl
+    model_config = SettingsConfigDict(
+        hide_input_in_errors=True, env_ignore_empty=True, str_strip_whitespace=True
+    )
+
+    registration_api_url: Endpoint
+    registration_api_scope: str | None = None
+    document_intelligence_endpoint: Endpoint
+    document_intelligence_key: SecretStr | None = None
+    blob_account_url: Endpoint | None = None
+    blob_connection_string: SecretStr | None = None
+    results_container: str = "results"
+    azure_client_id: str | None = None
+
+    @model_validator(mode="after")
+    def _one_storage_account(self) -> Self:
+        if (self.blob_account_url is None) == (self.blob_connection_string is None):
+            raise ValueError("set exactly one of BLOB_ACCOUNT_URL and BLOB_CONNECTION_STRING")
+        return self

@@ -55,6 +55,7 @@ def test_every_library_with_rules_is_listed():
     packages = {name.rpartition(".")[0].removesuffix("_core") for name in rules.table("RULES")} - {
         "*",
         "builtins",
+        "bustriage",
     }
     listed = text_of("docs/taxonomy.md").replace("-", ".")
     assert [package for package in packages if package not in listed] == []

@@ -7,21 +7,22 @@ from contextlib import asynccontextmanager
 from bustriage.pipeline.message import Message
 from bustriage.pipeline.ports import SystemClock
 from bustriage.sandbox.broker import Broker
-from demo.registration import RegistrationApi
-from demo.server import serve
-from tests.support import ROOT, free_port
-from tests.support.worker import running_worker, settlement_service
+from demo.services import services
+from tests.support import ROOT
+from tests.support.bus import open_door
+from tests.support.worker import TRACE_PARENT, running_worker, settlement_service
 
 
 @asynccontextmanager
 async def extractor_app():
     broker = Broker(SystemClock().now)
     broker.add_subscription("files", "extractor-accepted-file")
-    closed = f"Endpoint=sb://127.0.0.1:{free_port()};SharedAccessKeyName=a;SharedAccessKey=b;UseDevelopmentEmulator=true"
-    with serve(RegistrationApi()) as url:
-        settings = {"REGISTRATION_API_URL": url, "ServiceBus": closed, "BUSTRIAGE_SCHEDULE_TIMEOUT": "1"}
-        async with settlement_service(broker) as service, running_worker(ROOT, service, **settings) as worker:
-            yield broker, worker
+    broker.add_queue("extractor-jobs")  # but no retry queue, so that a transient failure is abandoned
+    with services() as (settings, _):
+        async with open_door(broker) as door, settlement_service(broker) as service:
+            settings |= {"ServiceBus": door.connection_string, "BUSTRIAGE_SCHEDULE_TIMEOUT": "1"}
+            async with running_worker(ROOT, service, **settings) as worker:
+                yield broker, worker
 
 
 def test_the_worker_indexes_the_app_and_settles_over_grpc():
@@ -29,9 +30,12 @@ def test_the_worker_indexes_the_app_and_settles_over_grpc():
         async with extractor_app() as (broker, worker):
             subscription = broker.entity("files/extractor-accepted-file")
             for application in ("invoices", "empty", "down"):
-                body = json.dumps({"applicationId": application, "fileId": "fïle-😀"}).encode()
+                place = {"container": "files", "blobName": "invoice.pdf"}
+                body = json.dumps({"applicationId": application, "fileId": "fïle-😀", **place}).encode()
                 broker.send("files", Message(body=body, message_id=application))
                 assert await worker.deliver("accept_file", broker.receive(subscription)) is None
+            (job,) = broker.entity("extractor-jobs")
+            assert job.message.properties["Diagnostic-Id"] == TRACE_PARENT
             return worker, subscription
 
     worker, subscription = asyncio.run(scenario())

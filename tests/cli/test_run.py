@@ -89,4 +89,5 @@ def test_the_demo_shows_recovery_and_every_permanent_category(tmp_path):
         "TRANSIENT_SERVICE",
         *(f"PERMANENT_{p}" for p in permanent),
     }
-    assert "3 completed (2 after a retry)" in output
+    assert "4 completed (2 after a retry)" in output
+    assert output.count("Stored results/") == 3

@@ -15,6 +15,7 @@ from bustriage.testing import Sandbox
 
 ROOT = Path(__file__).parents[2]
 WHEELS = Path(sys.prefix) / "wheels"
+NODE_MODULES = Path(sys.prefix) / "node/node_modules"
 
 
 def unavailable(what):

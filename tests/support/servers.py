@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from tests.support import free_port, program
+from tests.support import NODE_MODULES, free_port, program
 
 # Database servers refuse to run as root.
 UNPRIVILEGED = {"user": "nobody"} if os.geteuid() == 0 else {}
@@ -92,3 +92,14 @@ def redis():
         running([server, "--bind", "127.0.0.1", "--port", port, "--save", ""], port, cwd=folder),
     ):
         yield port
+
+
+@contextmanager
+def azurite(service):
+    """Yields a connection string for `blob` or `table`."""
+    server, port = program(f"azurite-{service}", NODE_MODULES / ".bin"), free_port()
+    flags = "--disableTelemetry --skipApiVersionCheck --inMemoryPersistence --silent"
+    command = [server, f"--{service}Host", "127.0.0.1", f"--{service}Port", port, *flags.split()]
+    with running(command, port, env={**os.environ, "AZURITE_ACCOUNTS": "local:bG9jYWw="}):
+        account = "DefaultEndpointsProtocol=http;AccountName=local;AccountKey=bG9jYWw="
+        yield f"{account};{service.title()}Endpoint=http://127.0.0.1:{port}/local"

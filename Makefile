@@ -49,4 +49,5 @@ $(VENV)/.dev: $(VENV)/.app
 
 # Without npm, the tests that need these skip.
 $(VENV)/.node: $(VENV)/.app
-	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund --prefix $(VENV)/node azurite@3.37.0 && touch $@; fi
+	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund --prefix $(VENV)/node \
+		azurite@3.37.0 @kusto/language-service-next@12.4.1 && touch $@; fi

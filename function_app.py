@@ -2,11 +2,12 @@
 
 import azure.functions as func
 
-from bustriage import Context, PollAgain, Triage
+from bustriage import Context, PollAgain, Triage, configure_telemetry
 from extractor.messages import AcceptedFile, Job
 from extractor.settings import Settings
 from extractor.workflow import JOBS_QUEUE, Extraction
 
+configure_telemetry()
 app = func.FunctionApp()
 triage = Triage(app, connection="ServiceBus")
 extraction = Extraction(Settings())

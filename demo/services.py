@@ -25,4 +25,8 @@ def services() -> Iterator[tuple[dict[str, str], BlobApi]]:
             "NO_PROXY": "127.0.0.1",
         }
         # Blank, so that a developer's local.settings.json cannot point the demo at anything real.
-        yield settings | {"BLOB_ACCOUNT_URL": "", "REGISTRATION_API_SCOPE": ""}, blobs
+        yield (
+            settings
+            | {"BLOB_ACCOUNT_URL": "", "REGISTRATION_API_SCOPE": "", "PYTHON_ENABLE_OPENTELEMETRY": ""},
+            blobs,
+        )

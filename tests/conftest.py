@@ -10,6 +10,15 @@ settings.load_profile("seeded")
 
 os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1,localhost"
 
+# Without these, Azure's exporter calls outside hosts and the metadata address.
+os.environ |= {
+    "APPLICATIONINSIGHTS_STATSBEAT_DISABLED_ALL": "true",
+    "APPLICATIONINSIGHTS_CONTROLPLANE_DISABLED": "true",
+    "APPLICATIONINSIGHTS_SDKSTATS_DISABLED": "true",
+    "OTEL_EXPERIMENTAL_RESOURCE_DETECTORS": "otel",
+    "PYTHON_ENABLE_OPENTELEMETRY": "",
+}
+
 
 @pytest.fixture(scope="session")
 def http():

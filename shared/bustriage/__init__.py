@@ -1,5 +1,6 @@
 """Decides what happens when a Service Bus message fails: retry with a real delay, or dead-letter."""
 
+from bustriage.adapters.monitor import configure_telemetry
 from bustriage.adapters.triage import Triage
 from bustriage.classification.categories import Category
 from bustriage.classification.classifier import Classification, classify
@@ -22,6 +23,7 @@ __all__ = [
     "PollAgain",
     "Triage",
     "classify",
+    "configure_telemetry",
     "quick_retry",
     "redact",
     "redact_also",

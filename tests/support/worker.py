@@ -102,7 +102,7 @@ class Worker:
             "function_id": self.functions[function]["id"],
             "input_data": [body],
             "trigger_metadata": trigger_metadata(stored),
-            "trace_context": {"trace_parent": stored.message.properties.get("Diagnostic-Id", TRACE_PARENT)},
+            "trace_context": {"trace_parent": TRACE_PARENT},
         }
         self._writer.write(json.dumps(order).encode() + b"\n")
         error = await self._replies[invocation]
@@ -110,6 +110,11 @@ class Worker:
         if error and self.settlement.broker.is_locked(token):
             self.settlement.broker.abandon(token)
         return error
+
+    async def stop(self):
+        """An orderly exit, which flushes telemetry."""
+        self._writer.write_eof()
+        assert await self.process.wait() == 0
 
     async def read_replies(self):
         with suppress(ConnectionError):

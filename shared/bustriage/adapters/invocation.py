@@ -1,22 +1,26 @@
 """Turns one trigger invocation into one run of the pipeline."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import re
+import sys
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import UTC, datetime
 from functools import cached_property
 from random import Random
+from typing import Any
 
 import azure.functions as func
 
 from bustriage.adapters.settlement import HostSettler
 from bustriage.pipeline.handler import Handler, prepare_thread
-from bustriage.pipeline.message import SYSTEM_PROPERTIES, Delivery, Message
+from bustriage.pipeline.message import SYSTEM_PROPERTIES, TRACE, Delivery, Message
 from bustriage.pipeline.ports import Sender, SystemClock
 from bustriage.pipeline.processing import Processing
-from bustriage.pipeline.runtime import Runtime, local_runtime
+from bustriage.pipeline.runtime import Runtime, Tracing, local_runtime, untraced
 
 # The attribute under which a trigger function shows its handler to the sandbox.
 HANDLER = "bustriage_handler"
+_TRACE_PARENT = re.compile(r"00-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
 class Connection:
@@ -64,7 +68,7 @@ def trigger_function(handler: Handler, entity: str, connection: Connection) -> C
             lambda: setattr(context.thread_local_storage, "invocation_id", context.invocation_id)
         )
         runtime = local_runtime.get() or connection.runtime()
-        await Processing(handler, _delivery(message, entity, context), runtime).run()
+        await Processing(handler, _delivery(message, entity, context), runtime, _tracing()).run()
 
     setattr(trigger, HANDLER, handler)
     return trigger
@@ -84,8 +88,23 @@ def _delivery(received: func.ServiceBusMessage, entity: str, context: func.Conte
         enqueued_at=_utc(received.enqueued_time_utc or datetime.fromtimestamp(0, UTC)),
         # .NET says "never" with its first or last possible date.
         expires_at=_utc(expires_at) if expires_at and 1 < expires_at.year < 9999 else None,
-        trace_parent=context.trace_context.trace_parent or None,
+        trace_parent=_trace_parent(properties, context.trace_context.trace_parent),
     )
+
+
+def _trace_parent(properties: Mapping[str, Any], invocation: str | None) -> str | None:
+    """The invocation's span, unless the host began a new trace instead of continuing the producer's."""
+    producer = _TRACE_PARENT.fullmatch(str(properties.get(TRACE) or properties.get("traceparent")))
+    return producer[0] if producer and producer[1] not in (invocation or "") else invocation or None
+
+
+def _tracing() -> Tracing:
+    # Where nothing has imported OpenTelemetry, nothing is listening.
+    if "opentelemetry.trace" not in sys.modules:
+        return untraced
+    from bustriage.adapters.telemetry import traced
+
+    return traced
 
 
 def _utc(time: datetime) -> datetime:

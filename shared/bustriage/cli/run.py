@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import signal
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
+from bustriage.cli.connecting import stop_on_sigterm
 from bustriage.cli.terminal import elapsed, one_line_errors, out
 from bustriage.pipeline.message import Message
 from bustriage.pipeline.outcome import Outcome, Step, logger
@@ -90,7 +90,7 @@ def _listen(host: Host, port: int) -> None:
             out.print(door.connection_string)
             await host.serve()
 
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    stop_on_sigterm()
     with one_line_errors(ConfigurationError, OSError), suppress(KeyboardInterrupt):
         asyncio.run(serve())
 

@@ -45,6 +45,8 @@ class Outcome:
     settlement_error: str | None = None
     lock_lost: bool = False
     warning: str | None = None
+    handler_seconds: float | None = None
+    is_probe: bool = False
 
     @property
     def level(self) -> int:
@@ -85,6 +87,7 @@ class Outcome:
             "stopReason": self.stop and self.stop.value,
             "schedulingError": self.scheduling_error,
             "settlementError": self.settlement_error,
+            "probe": self.is_probe or None,
             "lockLost": self.lock_lost or None,
             "polls": self.polls or None,
             "classification.type": self.failure.type.value if self.failure else "None",

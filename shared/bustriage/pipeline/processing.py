@@ -2,19 +2,20 @@
 
 from contextlib import suppress
 from datetime import datetime, timedelta
+from time import perf_counter
 
 from bustriage.classification.categories import Category
 from bustriage.classification.classifier import Classification, active_policy, classify
 from bustriage.classification.description import safe_stack
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.classification.redaction import redact_fields
-from bustriage.pipeline import outgoing, settling
+from bustriage.pipeline import outgoing, probe, settling
 from bustriage.pipeline.context import Context
-from bustriage.pipeline.handler import Handler
+from bustriage.pipeline.handler import Ending, Handler
 from bustriage.pipeline.message import Delivery
 from bustriage.pipeline.outcome import Outcome, Step, log
 from bustriage.pipeline.polling import PollAgain
-from bustriage.pipeline.runtime import Runtime
+from bustriage.pipeline.runtime import Runtime, Tracing
 from bustriage.pipeline.scheduling import hold_session, schedule
 from bustriage.pipeline.state import carried_state, fresh_state
 from bustriage.policy.decision import Deadlines, Stop, decide, decide_poll, requested_wait
@@ -25,7 +26,8 @@ class SettlementError(Exception):
 
 
 class Processing:
-    def __init__(self, handler: Handler, delivery: Delivery, runtime: Runtime) -> None:
+    def __init__(self, handler: Handler, delivery: Delivery, runtime: Runtime, tracing: Tracing) -> None:
+        self._tracing = tracing
         self._handler = handler
         self._policy = handler.policy
         self._delivery = delivery
@@ -34,7 +36,6 @@ class Processing:
         self._started_at = runtime.clock.now()
 
     async def run(self) -> None:
-        active_policy.set(self._policy)
         try:
             outcome = await self._process()
             problem = outcome.summary if outcome.settlement_error else None
@@ -48,30 +49,39 @@ class Processing:
         handler, delivery = self._handler, self._delivery
         read = carried_state if delivery.entity == handler.retry_queue else fresh_state
         self._state = read(delivery, handler.source)
+        if self._state.probe:
+            self._policy = probe.POLICY
+        active_policy.set(self._policy)
         while True:
             outcome = self._new_outcome()
-            after = await self._attempt(outcome)
-            if after is None:
-                await settling.complete(self._runtime, delivery.lock_token, outcome)
-            elif isinstance(after, Stop):
-                await self._dead_letter(outcome, after)
-            elif handler.retry_queue:
-                await self._hand_over(outcome, handler.retry_queue, after)
-            else:
+            with self._tracing(outcome, delivery.trace_parent):
+                after = await self._attempt(outcome)
+                if after is None:
+                    await settling.complete(self._runtime, delivery.lock_token, outcome)
+                elif isinstance(after, Stop):
+                    await self._dead_letter(outcome, after)
+                elif handler.retry_queue:
+                    await self._hand_over(outcome, handler.retry_queue, after)
                 self._record(outcome)
-                if await hold_session(self._runtime, delivery.message.session_id or "", after):
-                    continue
+            if handler.retry_queue or not isinstance(after, datetime):
+                return outcome
+            if not await hold_session(self._runtime, delivery.message.session_id or "", after):
                 outcome = self._new_outcome()
                 outcome.step, outcome.lock_lost = Step.ABANDON, True
-            self._record(outcome)
-            return outcome
+                self._record(outcome)
+                return outcome
 
     async def _attempt(self, outcome: Outcome) -> datetime | Stop | None:
         """Runs the handler. Returns when to run it again, why not to, or None if the work is done."""
         body, limits = self._delivery.message.body, self._handler.limits
         context = Context(self._delivery, self._state, outcome.started_at, self._runtime)
         time = limits.handler_time - (outcome.started_at - self._started_at)
-        result = await self._handler.attempt(body, context, self._clock, time)
+        if self._state.probe:
+            result: Ending = probe.failure_of(self._state.probe, outcome.attempt)
+        else:
+            began = perf_counter()
+            result = await self._handler.attempt(body, context, self._clock, time)
+            outcome.handler_seconds = perf_counter() - began
         if context.log_fields:
             outcome.annotations = redact_fields(context.log_fields)
         if result is None:
@@ -171,6 +181,7 @@ class Processing:
             polls=self._state.polls,
             delivery_count=self._delivery.delivery_count,
             started_at=self._clock.now(),
+            is_probe=self._state.probe is not None,
             warning=self._state.warning,
         )
 

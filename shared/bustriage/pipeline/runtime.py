@@ -1,6 +1,7 @@
 """The ports that one delivery runs against."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from random import Random
@@ -16,6 +17,14 @@ class Runtime:
     settler: Settler
     sender: Sender
     observe: Callable[[Outcome], None] = lambda outcome: None
+
+
+# Wraps one attempt, given its outcome, which is filled in by the end, and the W3C trace parent.
+Tracing = Callable[[Outcome, str | None], AbstractContextManager[None]]
+
+
+def untraced(outcome: Outcome, trace_parent: str | None) -> AbstractContextManager[None]:
+    return nullcontext()
 
 
 # The sandbox sets this around an invocation. Unset, a trigger talks to Azure.

@@ -36,6 +36,7 @@ class RetryState:
     polling_since: datetime | None = None
     # Jobs that failed and were begun again. A successful poll does not forgive these attempts.
     restarts: int = 0
+    probe: str | None = None
     warning: str | None = None
 
     def polled(self, poll_state: str, now: datetime) -> Self:
@@ -76,6 +77,7 @@ class RetryState:
             pollingSince=self.polling_since,
             pollState=self.poll_state,
             restarts=self.restarts or None,
+            probe=self.probe,
         )
 
     def details(self, failure: Classification) -> dict[str, Scalar]:
@@ -105,7 +107,8 @@ def fresh_state(delivery: Delivery, source: Source) -> RetryState:
 def carried_state(delivery: Delivery, source: Source) -> RetryState:
     """The state on a message from the handler's own retry queue, the only place where it is trusted."""
     properties = delivery.message.properties
-    fresh = fresh_state(delivery, source)
+    probe = _identifier(properties, "probe") or None
+    fresh = replace(fresh_state(delivery, source), probe=probe)
     # A dead letter that someone moved back by hand starts again, as a resubmitted one does.
     if not any(name.startswith(PREFIX) for name in properties) or PREFIX + "stopReason" in properties:
         return fresh
@@ -129,6 +132,7 @@ def carried_state(delivery: Delivery, source: Source) -> RetryState:
         poll_state=_json_object(properties.get(PREFIX + "pollState")),
         polling_since=polling_since and min(polling_since, delivery.enqueued_at),
         restarts=read_count(properties, "restarts") or 0,
+        probe=probe,
         warning=warning,
     )
 

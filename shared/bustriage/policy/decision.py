@@ -74,6 +74,12 @@ def decide_poll(
     return deadlines.fit(now + max(min(after, time_left), SHORTEST_POLL), now)
 
 
+def retry_window(policy: Policy) -> timedelta:
+    """The longest that backoff can spread a message's attempts over."""
+    waits = [backoff(policy, attempt) for attempt in range(1, policy.max_attempts)]
+    return max(sum(waits, timedelta(0)), policy.min_retry_window + waits[-1]) if waits else timedelta(0)
+
+
 def requested_wait(failure: Classification, policy: Policy) -> timedelta:
     return max(timedelta(0), min(failure.retry_after or timedelta(0), policy.max_retry_after))
 

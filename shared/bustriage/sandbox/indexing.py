@@ -74,6 +74,11 @@ def triggers_of(app: func.FunctionApp) -> list[Trigger]:
     ]
 
 
+def handlers_of(app: func.FunctionApp) -> list[Handler]:
+    handlers = (getattr(function.get_user_function(), HANDLER, None) for function in _functions(app))
+    return list(dict.fromkeys(filter(None, handlers)))
+
+
 def _functions(app: func.FunctionApp) -> list[Any]:
     if app not in _indexed:
         # Indexing warns about HTTP auth levels on the root logger, which would also configure that logger.

@@ -1,0 +1,44 @@
+"""`bustriage check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bustriage.adapters.settings import HostJson
+from bustriage.cli.connecting import NamespaceOption, explained, setting_for
+from bustriage.cli.terminal import out
+from bustriage.sandbox.indexing import handlers_of, load_app
+
+
+def check(
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The folder that holds function_app.py.")],
+    connection: Annotated[
+        str | None, typer.Option(metavar="SETTING", help="Connect by this setting, not the app's own.")
+    ] = None,
+    namespace: NamespaceOption = None,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Do not connect, even if the app's connection is set.")
+    ] = False,
+) -> None:
+    """Compare an app with its host.json and, given a connection, with the namespace."""
+    from bustriage.adapters.connection import can_administer, opened_admin
+    from bustriage.operations.check import check_host, check_namespace
+
+    with explained("Reading the namespace", "the Reader role on it, or a key with the Manage right"):
+        handlers = handlers_of(load_app(directory))
+        problems, unchecked = list(check_host(handlers, HostJson(directory))), []
+        for handler in handlers:
+            setting = setting_for(connection or handler.connection, namespace)
+            if offline or not (connection or can_administer(setting)):
+                unchecked.append(str(handler.source))
+                continue
+            with opened_admin(setting) as admin:
+                problems += check_namespace(handler, admin)
+    for problem in problems:
+        out.print(f"{problem.place}: {problem.what}", style="red")
+        out.print(f"  Fix: {problem.fix}")
+    out.print(f"Handlers: {len(handlers)}. Findings: {len(problems)}.")
+    if unchecked:
+        out.print(f"Not compared with a namespace: {', '.join(unchecked)}. Use --namespace to do that.")
+    raise typer.Exit(1 if problems else 0)

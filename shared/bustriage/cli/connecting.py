@@ -1,0 +1,105 @@
+"""How commands reach a namespace, and what they say when they cannot."""
+
+import asyncio
+import logging
+import os
+import re
+import signal
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from bustriage.adapters.settings import load_local_settings
+from bustriage.classification.categories import Category
+from bustriage.classification.classifier import classify
+from bustriage.cli.terminal import one_line_errors
+from bustriage.pipeline.message import Source
+from bustriage.pipeline.ports import SendError
+from bustriage.policy.policy import ConfigurationError
+
+if TYPE_CHECKING:
+    from azure.servicebus.aio import ServiceBusClient
+
+T = TypeVar("T")
+
+ConnectionOption = Annotated[
+    str,
+    typer.Option(
+        metavar="SETTING",
+        help="The connection's setting, in the environment or local.settings.json.",
+    ),
+]
+NamespaceOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Connect to this namespace with your Entra ID sign-in instead."),
+]
+
+_ADVICE = {
+    Category.PERMANENT_CONFIGURATION: "Check the connection and the name: a queue or topic/subscription",
+    Category.PERMANENT_AUTHORIZATION: "Sign in with 'az login', and check that you have {roles}",
+}
+_DATA_ROLES = "the Azure Service Bus Data Receiver role, and Data Sender to send"
+
+
+def setting_for(connection: str, namespace: str | None) -> str:
+    """The name of the setting to connect by."""
+    if "=" in connection or "=" in (namespace or ""):
+        raise ConfigurationError(
+            "A connection string is never an argument: put it in a setting, and name that"
+        )
+    if not namespace:
+        return connection
+    host = re.sub(r"^\w+://|(:443)?/$", "", namespace)
+    os.environ["NAMESPACE_OPTION__FULLYQUALIFIEDNAMESPACE"] = (
+        host if "." in host else f"{host}.servicebus.windows.net"
+    )
+    return "NAMESPACE_OPTION"
+
+
+def parse_entity(text: str) -> Source:
+    topic, _, subscription = re.sub(r"(?i)/subscriptions/", "/", text.strip("/")).rpartition("/")
+    return Source(topic, subscription) if topic else Source(subscription)
+
+
+def with_client(
+    connection: str, namespace: str | None, what: str, work: Callable[["ServiceBusClient"], Awaitable[T]]
+) -> T:
+    from bustriage.adapters.connection import opened_client  # slow to import, and `run` does not need it
+
+    async def connected() -> T:
+        async with opened_client(setting_for(connection, namespace), retry_total=1) as client:
+            return await work(client)
+
+    stop_on_sigterm()
+    with explained(what):
+        load_local_settings(Path())
+        return asyncio.run(connected())
+
+
+def stop_on_sigterm() -> None:
+    """So that a pipeline's cancel cleans up as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+
+
+@contextmanager
+def explained(what: str, roles: str = _DATA_ROLES) -> Iterator[None]:
+    from azure.core.exceptions import AzureError
+
+    # Otherwise the SDK's own warnings print with their tracebacks.
+    logging.getLogger("azure").addHandler(logging.NullHandler())
+    with one_line_errors(ConfigurationError, SendError, OSError):
+        try:
+            yield
+        except ConfigurationError:
+            raise
+        except (AzureError, ValueError) as error:
+            failure = classify(error)
+            advice = _ADVICE.get(
+                failure.category, "Check the connection setting and the network, then run it again"
+            )
+            raise ConfigurationError(
+                f"{what}: {advice.format(roles=roles)}. ({failure.message[:300]})"
+            ) from None

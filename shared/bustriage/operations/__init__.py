@@ -1,0 +1,1 @@
+"""Work on a live namespace, for the command line. Nothing here prints."""

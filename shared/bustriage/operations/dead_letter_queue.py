@@ -1,0 +1,177 @@
+"""Reading one dead-letter queue, and taking chosen letters out of it."""
+
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+from azure.servicebus import ServiceBusReceivedMessage, ServiceBusSubQueue
+from azure.servicebus.aio import ServiceBusClient, ServiceBusReceiver
+from azure.servicebus.exceptions import MessageLockLostError
+
+from bustriage.operations.letter import Letter
+from bustriage.pipeline.message import Source
+from bustriage.pipeline.ports import Clock
+
+PAGE = 250
+# Service Bus locks a message for five minutes at most.
+LONGEST_LOCK = timedelta(minutes=5, seconds=15)
+_TOKENS_PER_CALL = 1000
+_RECEIVE_SECONDS = 3
+
+
+class DeadLetterQueue:
+    def __init__(self, source: Source, receiver: ServiceBusReceiver, clock: Clock) -> None:
+        self.source = source
+        self._receiver = receiver
+        self._clock = clock
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, client: ServiceBusClient, source: Source, clock: Clock
+    ) -> AsyncIterator["DeadLetterQueue"]:
+        options: dict[str, Any] = {"sub_queue": ServiceBusSubQueue.DEAD_LETTER, "prefetch_count": 0}
+        if source.subscription:
+            receiver = client.get_subscription_receiver(source.name, source.subscription, **options)
+        else:
+            receiver = client.get_queue_receiver(source.name, **options)
+        async with receiver:
+            yield cls(source, receiver, clock)
+
+    async def peek(self, start: int = 1) -> AsyncIterator[Letter]:
+        """Takes no lock, and shows letters that others have locked."""
+        async for received in _peek(self._receiver, start):
+            yield Letter.read(str(self.source), received)
+
+    @asynccontextmanager
+    async def sweep(
+        self, wanted: Collection[int], depth: int, on_wait: Callable[[int], None] = lambda count: None
+    ) -> AsyncIterator["Sweep"]:
+        """`depth` is how many letters a peek showed up to the last wanted one."""
+        sweep = Sweep(str(self.source), self._receiver, self._clock, set(wanted), depth, on_wait)
+        try:
+            yield sweep
+        finally:
+            # If this fails too, the locks expire by themselves.
+            with suppress(Exception):
+                await sweep.release()
+
+
+class Sweep:
+    """A dead letter cannot be fetched by its number, so every letter before it is received and kept locked.
+
+    The SDK's public calls take one lock each, too slow to keep thousands alive. The private ones used
+    here send the same requests with many.
+    """
+
+    def __init__(
+        self,
+        entity: str,
+        receiver: ServiceBusReceiver,
+        clock: Clock,
+        wanted: set[int],
+        depth: int,
+        on_wait: Callable[[int], None],
+    ) -> None:
+        self._entity = entity
+        self._receiver: Any = receiver
+        self._clock = clock
+        self._wanted = wanted
+        self._unseen = depth
+        self._on_wait = on_wait
+        self._tokens: dict[int, Any] = {}
+        self._renew_every = timedelta(seconds=20)
+        self._renewed_at = clock.now()
+
+    async def batches(self) -> AsyncIterator[list[Letter]]:
+        """The wanted letters, locked. Those that someone else removes meanwhile do not come."""
+        waiting_since: datetime | None = None
+        while self._wanted:
+            await self.keep_locks()
+            # Asking for no more than is needed leaves later letters untouched.
+            count = min(self._unseen, PAGE) if self._unseen > 0 else PAGE
+            received = await self._receiver.receive_messages(count, max_wait_time=_RECEIVE_SECONDS)
+            self._unseen -= len(received)
+            if letters := self._hold(received):
+                waiting_since = None
+                yield letters
+            elif not received:
+                # An interrupted command leaves its locks behind until they expire.
+                waiting_since = waiting_since or self._clock.now()
+                self._wanted = await self._still_there(self._wanted)
+                if self._clock.now() - waiting_since > LONGEST_LOCK:
+                    return
+                self._on_wait(len(self._wanted))
+
+    async def remove(self, letters: Sequence[Letter]) -> int:
+        """Returns how many are gone. One whose lock was lost comes round again."""
+        numbers = {letter.sequence_number for letter in letters}
+        tokens = [self._tokens[number] for number in numbers]
+        try:
+            await self._receiver._settle_message_via_mgmt_link("completed", tokens)
+            left = set[int]()
+        except MessageLockLostError:
+            left = await self._still_there(numbers)
+        self._wanted |= left
+        for number in numbers:
+            del self._tokens[number]
+        return len(numbers - left)
+
+    async def keep_locks(self) -> None:
+        if self._clock.now() - self._renewed_at >= self._renew_every:
+            self._renewed_at = self._clock.now()
+            for tokens in self._token_batches():
+                # A letter whose lock has gone is simply received again.
+                with suppress(MessageLockLostError):
+                    await self._receiver._renew_locks(*tokens)
+
+    async def pause(self, duration: timedelta) -> None:
+        until = self._clock.now() + duration
+        await self.keep_locks()
+        while (left := until - self._clock.now()) > timedelta(0):
+            await self._clock.sleep(min(left, self._renew_every))
+            await self.keep_locks()
+
+    async def release(self) -> None:
+        # Credit left on the link would lock the released letters again.
+        with suppress(AttributeError):
+            await self._receiver._handler._link.flow(link_credit=0)
+        for tokens in self._token_batches():
+            with suppress(MessageLockLostError):
+                await self._receiver._settle_message_via_mgmt_link("abandoned", tokens)
+        self._tokens.clear()
+
+    def _hold(self, received: list[ServiceBusReceivedMessage]) -> list[Letter]:
+        if received and (locked_until := received[-1].locked_until_utc):
+            third = (locked_until - self._clock.now()) / 3
+            self._renew_every = max(min(third, self._renew_every), timedelta(milliseconds=200))
+        letters = []
+        for message in received:
+            number = message.sequence_number or 0
+            self._tokens[number] = message.lock_token
+            if number in self._wanted:
+                self._wanted.remove(number)
+                letters.append(Letter.read(self._entity, message))
+        return letters
+
+    def _token_batches(self) -> list[list[Any]]:
+        tokens = list(self._tokens.values())
+        return [tokens[start : start + _TOKENS_PER_CALL] for start in range(0, len(tokens), _TOKENS_PER_CALL)]
+
+    async def _still_there(self, numbers: set[int]) -> set[int]:
+        found, last = set[int](), max(numbers, default=0)
+        async for message in _peek(self._receiver, min(numbers, default=1)):
+            await self.keep_locks()
+            found.add(number := message.sequence_number or 0)
+            if number >= last:
+                break
+        return found & numbers
+
+
+async def _peek(receiver: ServiceBusReceiver, start: int) -> AsyncIterator[ServiceBusReceivedMessage]:
+    # A page may be short, so only an empty one is the end.
+    while page := await receiver.peek_messages(PAGE, sequence_number=max(start, 1)):
+        start = max(message.sequence_number or 0 for message in page) + 1
+        for message in page:
+            yield message

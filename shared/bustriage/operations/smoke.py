@@ -1,0 +1,84 @@
+"""Proves, through the real host, that dead-lettering and a delayed retry work."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import uuid4
+
+from azure.servicebus.aio import ServiceBusClient
+
+from bustriage.adapters.sender import SdkSender
+from bustriage.operations.dead_letter_queue import DeadLetterQueue
+from bustriage.operations.letter import Letter
+from bustriage.pipeline import probe
+from bustriage.pipeline.message import DESCRIPTION, REASON, Message, Source
+from bustriage.pipeline.ports import Clock
+from bustriage.pipeline.state import VERSION, prefixed, read_time
+
+# A probe that no app picks up expires into the dead-letter queue, where a later run removes it.
+LIFE = timedelta(minutes=15)
+_PAUSE = timedelta(seconds=1)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    probe: str
+    passed: bool
+    detail: str
+
+
+async def smoke(
+    client: ServiceBusClient, retry_queue: str, clock: Clock, timeout: timedelta
+) -> list[Verdict]:
+    """Probes go straight to the retry queue, which no other subscriber reads."""
+    sent = {f"probe-{uuid4().hex}": kind for kind in (probe.DEAD_LETTER, probe.RETRY)}
+    async with DeadLetterQueue.open(client, Source(retry_queue), clock) as queue:
+        probes: dict[int, Letter] = {}
+        earlier = depth = 0
+        async for letter in queue.peek():
+            earlier, depth = letter.sequence_number, depth + 1
+            if letter.own("probe") and letter.enqueued_at < clock.now() - LIFE:
+                probes[letter.sequence_number] = letter
+        await _send(client, retry_queue, sent)
+        found: dict[str, Letter] = {}
+        deadline = clock.now() + timeout
+        while len(found) < len(sent) and clock.now() < deadline:
+            await clock.sleep(_PAUSE)
+            async for letter in queue.peek(earlier + 1):
+                if kind := sent.get(letter.own("originalMessageId")):
+                    found[kind] = probes[letter.sequence_number] = letter
+        async with queue.sweep(probes, depth + len(found)) as sweep:
+            async for letters in sweep.batches():
+                await sweep.remove(letters)
+    return [_verdict(kind, found.get(kind), retry_queue, timeout) for kind in sent.values()]
+
+
+async def _send(client: ServiceBusClient, queue: str, probes: dict[str, str]) -> None:
+    sender = SdkSender(lambda: client)
+    try:
+        for message_id, kind in probes.items():
+            properties = prefixed(version=VERSION, attempts=0, originalMessageId=message_id, probe=kind)
+            await sender.send(
+                queue, Message(body=b"probe", message_id=message_id, properties=properties, time_to_live=LIFE)
+            )
+    finally:
+        await sender.close()
+
+
+def _verdict(kind: str, letter: Letter | None, queue: str, timeout: timedelta) -> Verdict:
+    if letter is None:
+        seconds = timeout.total_seconds()
+        advice = (
+            f"Check that the app is running, and has the Data Receiver and Data Sender roles on '{queue}'"
+        )
+        return Verdict(kind, False, f"No dead letter within {seconds:.0f} s. {advice}")
+    properties = letter.message.properties
+    if properties.get(REASON) != probe.REASON or letter.own("attempts") != (2 if kind == probe.RETRY else 1):
+        return Verdict(
+            kind, False, f"Dead-lettered as {properties.get(REASON)}: {properties.get(DESCRIPTION)}"
+        )
+    if kind == probe.DEAD_LETTER:
+        return Verdict(kind, True, "Dead-lettered at once, with its reason and properties")
+    first, last = read_time(properties, "firstFailureAt"), read_time(properties, "deadLetteredAt")
+    waited = last - first if first and last else timedelta(0)
+    # Two instances may have handled the attempts, and their clocks may differ a little.
+    return Verdict(kind, waited > probe.DELAY / 2, f"Retried after {waited.total_seconds():.1f} s")

@@ -1,0 +1,119 @@
+"""`bustriage check`, with the real administration client against a loopback management API."""
+
+import ssl
+
+import pytest
+import trustme
+
+from demo.server import Reply, serve
+from demo.services import services
+from tests.support import ROOT, cli
+
+APP = """
+import azure.functions as func
+from bustriage import Triage
+
+app = func.FunctionApp()
+Triage(app).subscription("files", "index", name="index")(lambda body: None)
+Triage(app).queue("ordered", sessions=True, name="ordered")(lambda body: None)
+"""
+GOOD = {
+    "LockDuration": "PT5M",
+    "RequiresDuplicateDetection": "true",
+    "RequiresSession": "false",
+    "DefaultMessageTimeToLive": "P7D",
+    "DeadLetteringOnMessageExpiration": "true",
+    "DuplicateDetectionHistoryTimeWindow": "P1D",
+    "MaxDeliveryCount": "10",
+}
+KINDS = {
+    "files": "Topic",
+    "files/subscriptions/index": "Subscription",
+    "files.index.retry": "Queue",
+    "ordered": "Queue",
+}
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    (tmp_path / "function_app.py").write_text(APP)
+    (tmp_path / "host.json").write_text('{"functionTimeout": "00:05:00"}')
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+
+    def check(changes, status=200):
+        def respond(request):
+            path, headers = request.path.strip("/").lower(), {"Content-Type": "application/atom+xml"}
+            if changes.get(path, {}) is None:
+                return Reply(
+                    200, b'<feed xmlns="http://www.w3.org/2005/Atom"><title>Services</title></feed>', headers
+                )
+            values = GOOD | {"RequiresSession": str(path == "ordered").lower()} | changes.get(path, {})
+            tag, fields = f"{KINDS[path]}Description", "".join(f"<{k}>{v}</{k}>" for k, v in values.items())
+            entity = f'<{tag} xmlns="http://schemas.microsoft.com/netservices/2010/10/servicebus/connect">{fields}</{tag}>'
+            content = f'<content type="application/xml">{entity}</content>'
+            entry = f'<entry xmlns="http://www.w3.org/2005/Atom">{content}</entry>'
+            return Reply(status, entry.encode(), headers)
+
+        with serve(respond, tls) as url:
+            monkeypatch.setenv(
+                "ServiceBus", f"Endpoint={url.replace('https', 'sb')};SharedAccessKeyName=a;SharedAccessKey=b"
+            )
+            return cli("check", tmp_path)
+
+    return check
+
+
+def findings(run):
+    lines = run.stdout.splitlines()
+    assert all(fix.startswith("  Fix: ") for fix in lines[1:-1:2])
+    return lines[0:-1:2]
+
+
+def test_a_sound_namespace(check):
+    run = check({})
+    assert (run.returncode, run.stdout, run.stderr) == (0, "Handlers: 2. Findings: 0.\n", "")
+
+
+def test_wrong_settings_each_come_with_a_fix(check):
+    run = check(
+        {
+            "files": {"DefaultMessageTimeToLive": "PT10M"},
+            "files.index.retry": {
+                "RequiresDuplicateDetection": "false",
+                "DeadLetteringOnMessageExpiration": "false",
+            },
+            "ordered": {"RequiresSession": "false", "MaxDeliveryCount": "3"},
+        }
+    )
+    starts = [
+        "files/index: Messages live for 0:10:00, but retries can take 1:00:00",
+        "files.index.retry: A message that expires is deleted",
+        "files.index.retry: Duplicate detection is off",
+        "ordered: Its trigger expects sessions",
+        "ordered: After 3 deliveries",
+    ]
+    assert [line[: len(start)] for line, start in zip(findings(run), starts, strict=True)] == starts
+    assert run.returncode == 1
+
+
+def test_a_missing_retry_queue_and_short_lock_renewal(check, tmp_path):
+    (tmp_path / "host.json").write_text('{"functionTimeout": "00:20:00"}')
+    renewal, missing = findings(check({"files.index.retry": None}))
+    assert renewal.startswith("host.json: Locks are renewed for 0:05:00")
+    assert missing.startswith("files.index.retry: The retry queue does not exist")
+
+
+def test_a_missing_role_gives_one_line(check):
+    run = check({}, status=401)
+    assert (run.returncode, len(run.stderr.splitlines()), "Reader role" in run.stderr) == (2, 1, True)
+
+
+def test_this_repositorys_app_passes(monkeypatch):
+    with services() as (settings, _):
+        for name, value in settings.items():
+            monkeypatch.setenv(name, value)
+        run = cli("check", ROOT, "--offline")
+    assert (run.returncode, "Not compared with a namespace" in run.stdout) == (0, True)

@@ -1,0 +1,252 @@
+"""The real exporter's output, caught on loopback, and the shipped queries run over it."""
+
+import asyncio
+import gzip
+import json
+import os
+import subprocess
+from base64 import b64encode
+from collections import Counter, defaultdict
+from datetime import datetime, timedelta
+from pathlib import Path
+from uuid import uuid4
+
+import duckdb_kql
+import pytest
+
+from bustriage import ConfigurationError, configure_telemetry
+from bustriage.pipeline.message import Message
+from demo.server import Reply, serve
+from tests.support import NODE_MODULES, ROOT, program, unavailable
+from tests.support.bus import MovableBroker, open_door
+from tests.support.worker import running_worker, settlement_service
+
+pytestmark = pytest.mark.xdist_group("monitoring")
+
+HERE = Path(__file__).parent
+SECRET = "opensesame"
+FLOOD = 100
+# Marked as not sampled, and not the trace that the host is in.
+PRODUCER_TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
+TRIGGERS = {"watched": "files/watched", "watched_retry": "files.watched.retry", "stranded": "stranded"}
+QUERIES = {
+    f"{path.parent.name}/{path.stem}": path.read_text().replace(
+        "{MessageId:base64}", b64encode(b"flaky").decode()
+    )
+    for path in (ROOT / "infra/queries").rglob("*.kql")
+}
+
+
+class Insights:
+    """An ingestion endpoint that keeps rows by table."""
+
+    def __init__(self):
+        self.raw, self.tables = "", defaultdict(list)
+
+    def __call__(self, request):
+        body = (
+            gzip.decompress(request.body) if request.headers["Content-Encoding"] else request.body
+        ).decode()
+        self.raw += body
+        items = json.loads(body)
+        for item in items:
+            data = item["data"]["baseData"]
+            row = {**data, "time": item["time"], "trace": item["tags"].get("ai.operation.id")}
+            self.tables[item["data"]["baseType"]].append({"properties": {}, **row})
+        return Reply(200, {"itemsReceived": len(items), "itemsAccepted": len(items), "errors": []})
+
+    def rows(self, table, **wanted):
+        return [row for row in self.tables[table] if wanted.items() <= row["properties"].items()]
+
+    def query(self, name):
+        def common(row):
+            return (
+                datetime.fromisoformat(row["time"]).replace(tzinfo=None),
+                row["trace"],
+                json.dumps(row["properties"]),
+            )
+
+        database, shared = (
+            duckdb_kql.connect(),
+            "timestamp TIMESTAMP, operation_Id TEXT, customDimensions JSON",
+        )
+        database.execute("SET autoinstall_known_extensions = false")
+        database.execute(f"CREATE TABLE traces({shared}, message TEXT)")
+        database.execute(f"CREATE TABLE customMetrics({shared}, name TEXT, valueSum DOUBLE)")
+        database.executemany(
+            "INSERT INTO traces VALUES (?, ?, ?, ?)",
+            [(*common(r), r["message"]) for r in self.tables["MessageData"]],
+        )
+        points = [
+            (*common(r), m["name"], m["value"]) for r in self.tables["MetricData"] for m in r["metrics"]
+        ]
+        database.executemany("INSERT INTO customMetrics VALUES (?, ?, ?, ?, ?)", points)
+        return duckdb_kql.query(database, QUERIES[name]).fetchall()
+
+
+async def run_app(orders, endpoint, http, folder):
+    broker = MovableBroker()
+    broker.add_subscription("files", "watched")
+    for queue in ("files.watched.retry", "stranded"):
+        broker.add_queue(queue)
+    for order in orders:
+        properties = {"Diagnostic-Id": f"00-{PRODUCER_TRACE}-00f067aa0ba902b7-00"} if order == "503" else {}
+        broker.send(
+            "stranded" if order == "stranded" else "files",
+            Message(body=order.encode(), message_id=order, properties=properties),
+        )
+    endpoints = f"IngestionEndpoint={endpoint};LiveEndpoint={endpoint}"
+    async with open_door(broker) as door, settlement_service(broker) as service:
+        settings = {
+            "APPLICATIONINSIGHTS_CONNECTION_STRING": f"InstrumentationKey={uuid4()};{endpoints}",
+            "PYTHON_ENABLE_OPENTELEMETRY": "true",
+            "BUSTRIAGE_STRANDED__SCHEDULE_TIMEOUT": "0.01",
+            "ServiceBus": door.connection_string,
+            "STATUS_SERVER": http,
+            "LEAKED": SECRET,
+            "TMPDIR": str(folder),
+        }
+        async with running_worker(HERE / "monitored_app", service, **settings) as worker:
+            while any(len(broker.entity(path)) for path in TRIGGERS.values()):
+                for function, path in TRIGGERS.items():
+                    while stored := broker.receive(broker.entity(path)):
+                        await worker.deliver(function, stored)
+                broker.skip(timedelta(minutes=1))
+            await worker.stop()
+
+
+def monitored(orders, http, folder):
+    with serve(insights := Insights()) as endpoint:
+        asyncio.run(run_app(orders, endpoint, http, folder))
+    return insights
+
+
+@pytest.fixture(scope="module")
+def healthy(http, tmp_path_factory):
+    return monitored(["200", "flaky", "404"], http, tmp_path_factory.mktemp("healthy"))
+
+
+@pytest.fixture(scope="module")
+def troubled(http, tmp_path_factory):
+    orders = ["200", "flaky", "401", "503", "unconfigured", "leak", "stranded", *["flood"] * FLOOD]
+    return monitored(orders, http, tmp_path_factory.mktemp("troubled"))
+
+
+def test_each_field_is_its_own_dimension_on_one_row(troubled):
+    (row,) = troubled.rows("MessageData", messageId="401")
+    assert row["severityLevel"] in (3, "Error")
+    assert (
+        row["properties"].items()
+        >= {
+            "source": "files",
+            "subscription": "watched",
+            "deliveryCount": "1",
+            "category": "PERMANENT_AUTHORIZATION",
+            "retryable": "False",
+            "action": "DEAD_LETTER",
+            "metadata.status": "401",
+            "fileId": "f1",
+        }.items()
+    )
+    assert row["properties"]["metadata.url"] in row["properties"]["error"]
+
+
+def test_no_failure_is_sampled_away(troubled):
+    assert [len(troubled.rows(table, messageId="flood")) for table in ("MessageData", "RequestData")] == [
+        FLOOD * 3
+    ] * 2
+
+
+def test_one_trace_links_the_producer_each_failed_attempt_and_the_dead_letter(troubled):
+    attempts, logs = (
+        troubled.rows("RequestData", messageId="503"),
+        troubled.rows("MessageData", messageId="503"),
+    )
+    assert [(row["success"], row["properties"]["action"]) for row in attempts] == [
+        (False, "RETRY"),
+        (False, "RETRY"),
+        (False, "DEAD_LETTER"),
+    ]
+    assert {row["trace"] for row in attempts + logs} == {PRODUCER_TRACE}
+    stacks = [
+        row["exceptions"][0]["stack"]
+        for row in troubled.rows("ExceptionData")
+        if row["trace"] == PRODUCER_TRACE
+    ]
+    assert [("in watched" in stack, "HTTP 503" in stack) for stack in stacks] == [(True, True)] * 3
+    assert [row["success"] for row in troubled.rows("RequestData", messageId="flaky")] == [False, True]
+
+
+def test_a_sync_handlers_logs_stay_in_its_trace(troubled):
+    traces = {row["trace"] for row in troubled.tables["MessageData"] if row["message"] == "From a thread"}
+    assert traces == {row["trace"] for row in troubled.rows("RequestData", messageId="stranded")}
+
+
+def test_no_secret_leaves_by_any_route(troubled):
+    assert SECRET not in troubled.raw
+    # Each route did carry something.
+    for kept in (
+        "Calling http://127.0.0.1",
+        "It failed",
+        "in leak_everywhere",
+        "GET /a",
+        "GET /500",
+        "GET /401",
+        "SELECT ?",
+    ):
+        assert kept in troubled.raw
+
+
+def test_metrics_have_bounded_dimensions(troubled):
+    points = [(m["name"], row["properties"]) for row in troubled.tables["MetricData"] for m in row["metrics"]]
+    ours = {(name, *sorted(dimensions)) for name, dimensions in points if name.startswith("bustriage")}
+    names = ("outcomes", "attempts", "delay", "handler.duration")
+    assert ours == {(f"bustriage.{name}", "action", "category", "entity") for name in names}
+
+
+ALERTS = {
+    "alerts/configuration": {"files/watched"},
+    "alerts/authorization": {"files/watched"},
+    "alerts/exhausted": {"files/watched", "stranded"},
+    "alerts/broker": {"stranded"},
+}
+
+
+@pytest.mark.parametrize("name", sorted(name for name in QUERIES if name.startswith("alerts/")))
+def test_each_alert_fires_when_it_should_and_not_on_a_healthy_run(healthy, troubled, name):
+    assert healthy.query(name) == []
+    assert {row[0] for row in troubled.query(name)} == ALERTS[name]
+
+
+def test_the_workbook(healthy):
+    outcomes = Counter()
+    for _, action, count in healthy.query("workbook/outcomes"):
+        outcomes[action] += count
+    assert outcomes == {"COMPLETE": 2, "RETRY": 1, "DEAD_LETTER": 1}
+    assert healthy.query("workbook/categories") == [
+        ("PERMANENT_NOT_FOUND", "files/watched", 0, 1),
+        ("TRANSIENT_SERVICE", "files/watched", 1, 0),
+    ]
+    assert sorted(row[1:4] for row in healthy.query("workbook/fingerprints")) == [
+        ("PERMANENT_NOT_FOUND", 1, 1),
+        ("TRANSIENT_SERVICE", 1, 1),
+    ]
+    assert healthy.query("workbook/recovery") == [(2, 1)]
+    assert [row[2:4] for row in healthy.query("workbook/history")] == [(1, "RETRY"), (2, "COMPLETE")]
+
+
+def test_microsofts_parser_accepts_every_query():
+    if not (NODE_MODULES / "@kusto").exists():
+        unavailable("@kusto/language-service-next")
+    queries = json.dumps({**QUERIES, "control": "traces | where timestmp > ago(1h)"})
+    environment = {**os.environ, "NODE_PATH": str(NODE_MODULES)}
+    output = subprocess.check_output(
+        [program("node"), HERE / "check_kql.js"], input=queries, text=True, env=environment
+    )
+    assert list(json.loads(output)) == ["control"], output
+
+
+def test_the_workers_unredacted_export_is_refused(monkeypatch):
+    monkeypatch.setenv("PYTHON_APPLICATIONINSIGHTS_ENABLE_TELEMETRY", "true")
+    with pytest.raises(ConfigurationError, match="without redaction"):
+        configure_telemetry.__wrapped__()

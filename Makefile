@@ -4,10 +4,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 
-.PHONY: demo test lint bench lock
+.PHONY: demo demo-listen test lint bench lock
 
 demo: $(VENV)/.app
 	@$(BIN)/python -m demo $(ARGS)
+
+# The demo in real time, with dead letters to try `bustriage dlq` on. Needs a C compiler.
+demo-listen: $(VENV)/.app
+	$(PIP) install python-qpid-proton
+	@$(BIN)/python -m demo --listen $(ARGS)
 
 test: $(VENV)/.dev $(VENV)/.node
 	$(BIN)/pytest -n auto $(ARGS)
@@ -21,6 +26,7 @@ lint: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.faults
 	$(BIN)/python -m benchmarks.classifying
+	$(BIN)/python -m benchmarks.dead_letters
 
 # requirements.txt is what Azure's remote build installs: the pinned dependencies, then this project.
 lock: $(VENV)/.dev

@@ -12,7 +12,7 @@ _SCRIPTS = {
     "deploying": [*[Reply(503)] * 4, _ONE_EXTRACTOR],
     "busy": [Reply(429, headers={"Retry-After": "120"}), _ONE_EXTRACTOR],
     "down": [Reply(502)],
-    "empty": [Reply(200, {"extractors": []})],
+    "empty": [Reply(200, {"extractors": []}), _ONE_EXTRACTOR],  # as if someone had fixed it
     "locked": [Reply(403)],
     "archived": [Reply(409)],
 }

@@ -1,9 +1,12 @@
 """The docs against the product."""
 
 import doctest
+import os
 import re
 import subprocess
 import sys
+from itertools import islice
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +15,7 @@ from bustriage.adapters.overrides import OPTIONS
 from bustriage.classification import rules
 from bustriage.classification.statuses import STATUSES
 from tests.support import ROOT
+from tests.support.bus import require_proton
 from tests.support.docs import examples, write_examples
 
 PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted((ROOT / "docs").glob("*.md")))]
@@ -64,3 +68,30 @@ def test_every_library_with_rules_is_listed():
 def test_every_setting_is_documented():
     documented = re.findall(r"^\| `(\w+)` \|", text_of("docs/settings.md"), re.MULTILINE)
     assert {option.lower() for option in OPTIONS} <= set(documented)
+
+
+def test_the_readme_and_runbook_commands_work_on_the_demo(tmp_path, monkeypatch):
+    def shell(command):
+        return subprocess.run(["bash", "-ec", command], cwd=tmp_path, capture_output=True, text=True)
+
+    def timeless(text):
+        return re.sub(r"\d{4}-\d\d-\d\d [\d:]+", "", text)
+
+    require_proton()
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    with subprocess.Popen(
+        [sys.executable, "-m", "demo", "--listen"], cwd=ROOT, stdout=subprocess.PIPE, text=True
+    ) as demo:
+        try:
+            monkeypatch.setenv(
+                "ServiceBus", next(line.strip() for line in demo.stdout if line.startswith("Endpoint"))
+            )
+            dead = (line for line in demo.stdout if "files/" in line and "Dead-lettered" in line)
+            assert len(list(islice(dead, 6))) == 6
+            session = re.search(r"```console\n(.*?)```", text_of("README.md"), re.DOTALL)[1]
+            for command, output in re.findall(r"\$ (.*)\n([^$]*)", session):
+                assert timeless(shell(command).stdout) == timeless(output)
+            run = shell(re.search(r"## Try it.*?```sh\n(.*?)```", text_of("docs/runbook.md"), re.DOTALL)[1])
+            assert (run.returncode, run.stdout.count(" 1 of 1.")) == (0, 3), run.stderr
+        finally:
+            demo.terminate()

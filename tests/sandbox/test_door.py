@@ -11,7 +11,6 @@ from uuid import uuid4
 
 import pytest
 from azure.servicebus import NEXT_AVAILABLE_SESSION, ServiceBusClient, ServiceBusMessage
-from azure.servicebus.amqp import AmqpAnnotatedMessage
 from azure.servicebus.exceptions import ServiceBusError
 
 from bustriage.sandbox.entity import EntitySettings
@@ -71,7 +70,6 @@ def test_what_is_not_supported_is_refused_clearly(client):
     for call, words in [
         (lambda: receiver.defer_message(receiver.receive_messages(1, 5)[0]), "does not support deferring"),
         (lambda: receiver.receive_deferred_messages(1), "does not support the operation"),
-        (lambda: sender.send_messages(AmqpAnnotatedMessage(value_body=7)), "does not support value"),
         (sessions.receive_messages, "does not support session receivers"),
         (
             lambda: client.get_queue_sender("ordered").send_messages(ServiceBusMessage("x")),

@@ -20,9 +20,13 @@ class MovableBroker(Broker):
         self.timers.fire(self.now())
 
 
-def open_door(broker):
+def require_proton():
     if not find_spec("proton"):
         unavailable("python-qpid-proton")
+
+
+def open_door(broker):
+    require_proton()
     from bustriage.sandbox.amqp import door
 
     return door.open_door(broker)

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
-from typing import Any
 
 from azure.servicebus import ServiceBusMessage
 from azure.servicebus.aio import ServiceBusClient, ServiceBusSender
+from azure.servicebus.amqp import AmqpAnnotatedMessage
 from azure.servicebus.exceptions import ServiceBusError
 
+from bustriage.adapters.amqp_values import to_sdk
 from bustriage.classification.classifier import classify
 from bustriage.pipeline.message import SYSTEM_PROPERTIES, Message
 from bustriage.pipeline.ports import SendError, SendProblem
@@ -40,7 +41,7 @@ class SdkSender:
                 if queue not in self._links:
                     self._links[queue] = self._client.get_queue_sender(queue)
                 async with asyncio.timeout(_SEND_SECONDS):
-                    await self._links[queue].send_messages(to_sdk(message))
+                    await self._links[queue].send_messages(_sdk_message(message))
             except BaseException as error:
                 # After a failure or a cancellation the link's state is unknown, so it is never reused.
                 self._discard(queue)
@@ -71,26 +72,29 @@ def _refusal(queue: str, error: Exception) -> SendError:
     return SendError(queue, problem or SendProblem.UNAVAILABLE, failure.message)
 
 
-def to_sdk(message: Message) -> ServiceBusMessage:
+def _sdk_message(message: Message) -> ServiceBusMessage | AmqpAnnotatedMessage:
     system = {name: getattr(message, name) for name in SYSTEM_PROPERTIES}
     if message.session_id:
         system["partition_key"] = None  # the session id is the partition key, and the SDK refuses another
     life = message.time_to_live
-    return ServiceBusMessage(
+    plain = ServiceBusMessage(
         message.body,
-        application_properties={_encodable(k): _encodable(v) for k, v in message.properties.items()},
+        application_properties={to_sdk(name): to_sdk(value) for name, value in message.properties.items()},
         scheduled_enqueue_time_utc=message.scheduled_at,
         time_to_live=life if life and life < _LONGEST_LIFE else None,
         **system,
     )
-
-
-def _encodable(value: Any) -> Any:
-    """JSON from the host can hold values that the SDK cannot put on the wire."""
-    if isinstance(value, int) and not -(2**31) <= value < 2**31:
-        # It takes a plain int for 32 bits; this is its encoder's form for a typed value.
-        return {"TYPE": "LONG" if value < 2**63 else "ULONG", "VALUE": value}
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+    if message.amqp_body is None:
+        return plain
+    form, content = message.amqp_body
+    parts = ("header", "properties", "application_properties", "annotations")
+    sections = {name: getattr(plain.raw_amqp_message, name) for name in parts}
+    # The SDK takes typed values only inside a body, not as the whole of it.
+    if isinstance(content, dict):
+        content = {key: to_sdk(item) for key, item in content.items()}
+    return AmqpAnnotatedMessage(
+        **sections, **{f"{form}_body": to_sdk(content) if isinstance(content, list) else content}
+    )
 
 
 async def _close(link: ServiceBusSender) -> None:

@@ -1,8 +1,12 @@
 """The command line's entry point."""
 
+import io
+import sys
+
 import typer
 
 from bustriage.cli.check import check
+from bustriage.cli.dlq import changing, reading
 from bustriage.cli.run import run
 from bustriage.cli.smoke import smoke
 
@@ -11,7 +15,17 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (run, check, smoke):
     app.command()(command)
 
+dlq = typer.Typer(no_args_is_help=True, help="See what was dead-lettered, then resubmit or discard it.")
+app.add_typer(dlq, name="dlq")
+dlq.command()(reading.groups)
+dlq.command("list")(reading.list_letters)
+for command in (reading.show, reading.export, changing.resubmit, changing.discard):
+    dlq.command()(command)
+
 
 @app.callback()
 def main() -> None:
     """Retry or dead-letter failed Service Bus messages."""
+    # A Windows pipe may have an encoding that cannot hold every character of a message.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

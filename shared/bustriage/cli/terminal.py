@@ -1,5 +1,6 @@
 """Printing that keeps message text as text."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -19,12 +20,23 @@ err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr
 def one_line_errors(*expected: type[Exception]) -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:
+        raise  # as from `| head`, which Typer ends quietly
     except expected as error:
         text = (
             f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
         )
         err.print(f"bustriage: {redact(str(text))}", style="red")
         raise typer.Exit(USAGE_ERROR) from None
+
+
+def escaped(text: str) -> str:
+    """Shows control characters, so that they cannot act."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def print_json(value: object) -> None:
+    typer.echo(json.dumps(value, indent=2))
 
 
 def elapsed(duration: timedelta) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -20,36 +21,41 @@ _TOKENS_PER_CALL = 1000
 _RECEIVE_SECONDS = 3
 
 
+# Told how the work is going, at moments when it is safe to stop it by raising.
+Report = Callable[[str], None]
+
+
+@dataclass(frozen=True)
 class DeadLetterQueue:
-    def __init__(self, source: Source, receiver: ServiceBusReceiver, clock: Clock) -> None:
-        self.source = source
-        self._receiver = receiver
-        self._clock = clock
+    source: str
+    entity: str
+    receiver: ServiceBusReceiver
+    clock: Clock
 
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, client: ServiceBusClient, source: Source, clock: Clock
+        cls, client: ServiceBusClient, source: str, entity: Source, clock: Clock
     ) -> AsyncIterator["DeadLetterQueue"]:
         options: dict[str, Any] = {"sub_queue": ServiceBusSubQueue.DEAD_LETTER, "prefetch_count": 0}
-        if source.subscription:
-            receiver = client.get_subscription_receiver(source.name, source.subscription, **options)
+        if entity.subscription:
+            receiver = client.get_subscription_receiver(entity.name, entity.subscription, **options)
         else:
-            receiver = client.get_queue_receiver(source.name, **options)
+            receiver = client.get_queue_receiver(entity.name, **options)
         async with receiver:
-            yield cls(source, receiver, clock)
+            yield cls(source, str(entity), receiver, clock)
 
     async def peek(self, start: int = 1) -> AsyncIterator[Letter]:
         """Takes no lock, and shows letters that others have locked."""
-        async for received in _peek(self._receiver, start):
-            yield Letter.read(str(self.source), received)
+        async for received in peek_all(self.receiver, start):
+            yield Letter.read(self.source, self.entity, received)
 
     @asynccontextmanager
     async def sweep(
-        self, wanted: Collection[int], depth: int, on_wait: Callable[[int], None] = lambda count: None
+        self, wanted: Collection[int], depth: int, report: Report = lambda text: None
     ) -> AsyncIterator["Sweep"]:
         """`depth` is how many letters a peek showed up to the last wanted one."""
-        sweep = Sweep(str(self.source), self._receiver, self._clock, set(wanted), depth, on_wait)
+        sweep = Sweep(self, set(wanted), depth, report)
         try:
             yield sweep
         finally:
@@ -65,21 +71,13 @@ class Sweep:
     here send the same requests with many.
     """
 
-    def __init__(
-        self,
-        entity: str,
-        receiver: ServiceBusReceiver,
-        clock: Clock,
-        wanted: set[int],
-        depth: int,
-        on_wait: Callable[[int], None],
-    ) -> None:
-        self._entity = entity
-        self._receiver: Any = receiver
-        self._clock = clock
+    def __init__(self, queue: DeadLetterQueue, wanted: set[int], depth: int, report: Report) -> None:
+        self._queue = queue
+        self._receiver: Any = queue.receiver
+        self._clock = clock = queue.clock
         self._wanted = wanted
         self._unseen = depth
-        self._on_wait = on_wait
+        self._report = report
         self._tokens: dict[int, Any] = {}
         self._renew_every = timedelta(seconds=20)
         self._renewed_at = clock.now()
@@ -96,20 +94,22 @@ class Sweep:
             if letters := self._hold(received):
                 waiting_since = None
                 yield letters
-            elif not received:
+            elif received:
+                self._report(f"Passing {len(self._tokens):,} other letters")
+            else:
                 # An interrupted command leaves its locks behind until they expire.
                 waiting_since = waiting_since or self._clock.now()
                 self._wanted = await self._still_there(self._wanted)
                 if self._clock.now() - waiting_since > LONGEST_LOCK:
                     return
-                self._on_wait(len(self._wanted))
+                self._report(f"Waiting up to 5 minutes for {len(self._wanted):,} letters that are locked")
 
     async def remove(self, letters: Sequence[Letter]) -> int:
         """Returns how many are gone. One whose lock was lost comes round again."""
         numbers = {letter.sequence_number for letter in letters}
         tokens = [self._tokens[number] for number in numbers]
         try:
-            await self._receiver._settle_message_via_mgmt_link("completed", tokens)
+            await self._settle("completed", tokens)
             left = set[int]()
         except MessageLockLostError:
             left = await self._still_there(numbers)
@@ -130,7 +130,9 @@ class Sweep:
         until = self._clock.now() + duration
         await self.keep_locks()
         while (left := until - self._clock.now()) > timedelta(0):
-            await self._clock.sleep(min(left, self._renew_every))
+            await self._clock.sleep(min(left, self._renew_every, timedelta(seconds=1)))
+            if left > timedelta(seconds=1):
+                self._report("Keeping to the rate")
             await self.keep_locks()
 
     async def release(self) -> None:
@@ -139,8 +141,13 @@ class Sweep:
             await self._receiver._handler._link.flow(link_credit=0)
         for tokens in self._token_batches():
             with suppress(MessageLockLostError):
-                await self._receiver._settle_message_via_mgmt_link("abandoned", tokens)
+                await self._settle("abandoned", tokens)
         self._tokens.clear()
+
+    async def _settle(self, how: str, tokens: list[Any]) -> None:
+        # Through the SDK's retry wrapper, which also turns AMQP errors into its public ones.
+        settle = self._receiver._settle_message_via_mgmt_link
+        await self._receiver._do_retryable_operation(settle, settlement=how, lock_tokens=tokens)
 
     def _hold(self, received: list[ServiceBusReceivedMessage]) -> list[Letter]:
         if received and (locked_until := received[-1].locked_until_utc):
@@ -152,7 +159,7 @@ class Sweep:
             self._tokens[number] = message.lock_token
             if number in self._wanted:
                 self._wanted.remove(number)
-                letters.append(Letter.read(self._entity, message))
+                letters.append(Letter.read(self._queue.source, self._queue.entity, message))
         return letters
 
     def _token_batches(self) -> list[list[Any]]:
@@ -161,7 +168,7 @@ class Sweep:
 
     async def _still_there(self, numbers: set[int]) -> set[int]:
         found, last = set[int](), max(numbers, default=0)
-        async for message in _peek(self._receiver, min(numbers, default=1)):
+        async for message in peek_all(self._receiver, min(numbers, default=1)):
             await self.keep_locks()
             found.add(number := message.sequence_number or 0)
             if number >= last:
@@ -169,7 +176,7 @@ class Sweep:
         return found & numbers
 
 
-async def _peek(receiver: ServiceBusReceiver, start: int) -> AsyncIterator[ServiceBusReceivedMessage]:
+async def peek_all(receiver: ServiceBusReceiver, start: int = 1) -> AsyncIterator[ServiceBusReceivedMessage]:
     # A page may be short, so only an empty one is the end.
     while page := await receiver.peek_messages(PAGE, sequence_number=max(start, 1)):
         start = max(message.sequence_number or 0 for message in page) + 1

@@ -31,7 +31,7 @@ async def smoke(
 ) -> list[Verdict]:
     """Probes go straight to the retry queue, which no other subscriber reads."""
     sent = {f"probe-{uuid4().hex}": kind for kind in (probe.DEAD_LETTER, probe.RETRY)}
-    async with DeadLetterQueue.open(client, Source(retry_queue), clock) as queue:
+    async with DeadLetterQueue.open(client, "", Source(retry_queue), clock) as queue:
         probes: dict[int, Letter] = {}
         earlier = depth = 0
         async for letter in queue.peek():

@@ -36,6 +36,8 @@ SYSTEM_PROPERTIES = (
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Message:
     body: bytes = field(repr=False)
+    # In place of the body, ("value", …) or ("sequence", …). Only dead-letter operations meet these.
+    amqp_body: tuple[str, Any] | None = field(default=None, repr=False)
     properties: Mapping[str, Any] = field(default_factory=dict, repr=False)
     message_id: str | None = None
     content_type: str | None = None

@@ -36,6 +36,8 @@ class RetryState:
     polling_since: datetime | None = None
     # Jobs that failed and were begun again. A successful poll does not forgive these attempts.
     restarts: int = 0
+    resubmits: int = 0
+    resubmitted_at: datetime | None = None
     probe: str | None = None
     warning: str | None = None
 
@@ -77,6 +79,8 @@ class RetryState:
             pollingSince=self.polling_since,
             pollState=self.poll_state,
             restarts=self.restarts or None,
+            resubmits=self.resubmits or None,
+            resubmittedAt=self.resubmitted_at,
             probe=self.probe,
         )
 
@@ -101,6 +105,8 @@ def fresh_state(delivery: Delivery, source: Source) -> RetryState:
         message_id=message_id or delivery.message.message_id or "",
         idempotency_key=key or delivery.derive_id("idempotency"),
         expires_at=delivery.expires_at,
+        resubmits=(read_count(properties, "resubmits") or 0) if returned else 0,
+        resubmitted_at=read_time(properties, "resubmittedAt") if returned else None,
     )
 
 
@@ -132,6 +138,8 @@ def carried_state(delivery: Delivery, source: Source) -> RetryState:
         poll_state=_json_object(properties.get(PREFIX + "pollState")),
         polling_since=polling_since and min(polling_since, delivery.enqueued_at),
         restarts=read_count(properties, "restarts") or 0,
+        resubmits=fresh.resubmits,
+        resubmitted_at=fresh.resubmitted_at,
         probe=probe,
         warning=warning,
     )

@@ -20,6 +20,8 @@ _thread_storage = threading.local()
 
 
 async def call(trigger: Trigger, stored: Stored) -> None:
+    if stored.message.amqp_body:
+        raise TypeError("The host reads only data bodies")
     arguments: dict[str, Any] = {trigger.parameter: _received(stored)}
     if _takes_context(trigger):
         arguments["context"] = SimpleNamespace(
@@ -40,7 +42,11 @@ def as_json(value: object) -> object:
         return b64encode(value).decode()
     if isinstance(value, datetime):
         return value.isoformat()
-    return value if value is None or isinstance(value, str | int | float) else str(value)
+    # Numbers that came over AMQP are subclasses, which a trigger would never see.
+    for kind in (bool, int, float):
+        if isinstance(value, kind):
+            return kind(value)
+    return value if value is None or isinstance(value, str) else str(value)
 
 
 @cache

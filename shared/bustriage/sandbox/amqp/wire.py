@@ -76,8 +76,9 @@ def section(code: int, value: Any) -> bytes:
 def decode(payload: bytes) -> Message:
     found = list(sections(payload))
     parts = dict(found)
-    if SEQUENCE in parts or parts.get(VALUE) is not None:
-        raise unsupported("value or sequence bodies: send bytes or text")
+    amqp_body = None if parts.get(VALUE) is None else ("value", parts[VALUE])
+    if SEQUENCE in parts:
+        amqp_body = "sequence", [value for code, value in found if code == SEQUENCE]
     system = dict(enumerate(parts.get(PROPERTIES) or ()))
     texts: dict[str, Any] = {
         name: str(system[at]) for name, at in _SYSTEM.items() if system.get(at) is not None
@@ -86,6 +87,7 @@ def decode(payload: bytes) -> Message:
     annotations = parts.get(ANNOTATIONS) or {}
     return Message(
         body=b"".join(value for code, value in found if code == DATA),
+        amqp_body=amqp_body,
         properties={str(name): _from_amqp(value) for name, value in (parts.get(APPLICATION) or {}).items()},
         partition_key=annotations.get(_PARTITION_KEY),
         scheduled_at=_from_amqp(annotations.get(_SCHEDULED_AT)),
@@ -120,7 +122,9 @@ def encode(stored: Stored, *, locked: bool = False) -> bytes:
         parts.append(
             section(APPLICATION, {name: to_amqp(value) for name, value in message.properties.items()})
         )
-    return b"".join([*parts, section(DATA, message.body)])
+    form, content = message.amqp_body or ("data", message.body)
+    code = {"data": DATA, "value": VALUE, "sequence": SEQUENCE}[form]
+    return b"".join([*parts, *(section(code, item) for item in (content if code == SEQUENCE else [content]))])
 
 
 def reply(request_id: object, status: dict[str, object], body: object) -> bytes:

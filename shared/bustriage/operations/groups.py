@@ -1,0 +1,66 @@
+"""Dead letters by fingerprint, in memory that grows with the groups and not with the letters."""
+
+from collections import Counter
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from bustriage.classification.categories import Category
+from bustriage.classification.description import MAX_MESSAGE
+from bustriage.classification.redaction import redact
+from bustriage.operations.letter import Letter
+
+_MAX_BUCKETS = 512
+_RESOLUTIONS = {
+    **{category.value: category.resolution for category in Category},
+    "MaxDeliveryCountExceeded": "Find why the handler fails, crashes or loses its lock, then resubmit.",
+    "TTLExpiredException": "It was not read in time. Check that the app runs, then resubmit or discard.",
+}
+
+
+@dataclass
+class Group:
+    fingerprint: str
+    category: str
+    sample_error: str
+    first_seen: datetime
+    last_seen: datetime
+    count: int = 0
+    stop_reasons: Counter[str] = field(default_factory=Counter)
+    _bucket_seconds: int = 1
+    _buckets: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def resolution(self) -> str:
+        return _RESOLUTIONS.get(self.category, "Read the error, fix its cause, then resubmit or discard.")
+
+    def add(self, letter: Letter) -> None:
+        time = letter.time
+        self.count += 1
+        self.first_seen, self.last_seen = min(self.first_seen, time), max(self.last_seen, time)
+        if letter.is_classified and (stop := letter.own("stopReason")):
+            self.stop_reasons[str(stop)] += 1
+        self._buckets[int(time.timestamp()) // self._bucket_seconds] += 1
+        while len(self._buckets) > _MAX_BUCKETS:
+            finer, self._buckets = self._buckets, Counter()
+            self._bucket_seconds *= 2
+            for bucket, count in finer.items():
+                self._buckets[bucket // 2] += count
+
+    def histogram(self, start: datetime, end: datetime, bars: int) -> list[int]:
+        counts, span = [0] * bars, max((end - start).total_seconds(), 1)
+        for bucket, count in self._buckets.items():
+            position = int((bucket * self._bucket_seconds - start.timestamp()) / span * bars)
+            counts[min(max(position, 0), bars - 1)] += count
+        return counts
+
+
+async def group(letters: AsyncIterator[tuple[Letter, int]]) -> list[Group]:
+    """Largest first."""
+    groups: dict[tuple[str, str], Group] = {}
+    async for letter, _ in letters:
+        # A policy may give one fault different categories over time.
+        if (key := (letter.fingerprint, letter.category)) not in groups:
+            groups[key] = Group(*key, redact(letter.description, limit=MAX_MESSAGE), letter.time, letter.time)
+        groups[key].add(letter)
+    return sorted(groups.values(), key=lambda group: -group.count)

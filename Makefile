@@ -24,9 +24,8 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.dev
-	$(BIN)/python -m benchmarks.faults
-	$(BIN)/python -m benchmarks.classifying
-	$(BIN)/python -m benchmarks.dead_letters
+	$(PIP) install --constraint $(VENV)/pins.txt --group peers
+	for name in outages overhead dead_letters classifying faults; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 # requirements.txt is what Azure's remote build installs: the pinned dependencies, then this project.
 lock: $(VENV)/.dev

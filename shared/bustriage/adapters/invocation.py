@@ -1,11 +1,12 @@
 """Turns one trigger invocation into one run of the pipeline."""
 
 import asyncio
+import contextvars
 import re
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from datetime import UTC, datetime
-from functools import cached_property
+from importlib import import_module
 from random import Random
 from typing import Any
 
@@ -14,7 +15,7 @@ import azure.functions as func
 from bustriage.adapters.settlement import HostSettler
 from bustriage.pipeline.handler import Handler, prepare_thread
 from bustriage.pipeline.message import SYSTEM_PROPERTIES, TRACE, Delivery, Message
-from bustriage.pipeline.ports import Sender, SystemClock
+from bustriage.pipeline.ports import Sender, Store, SystemClock
 from bustriage.pipeline.processing import Processing
 from bustriage.pipeline.runtime import Runtime, Tracing, local_runtime, untraced
 
@@ -30,36 +31,59 @@ class Connection:
         self.name = name
         self._web_sockets = web_sockets
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._background: set[asyncio.Task[None]] = set()
 
     def runtime(self) -> Runtime:
         if (loop := asyncio.get_running_loop()) is not self._loop:
             self._loop = loop
-            sender = _LazySender(self.name, self._web_sockets)
             self._runtime = Runtime(
-                clock=SystemClock(), random=Random(), settler=HostSettler(), sender=sender
+                clock=SystemClock(),
+                random=Random(),
+                settler=HostSettler(),
+                sender=_LazySender(self.name, self._web_sockets),
+                store=_LazyStore(),
+                spawn=self._spawn,
+                watches={},
             )
         return self._runtime
 
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        # In an empty context, so that it is not taken for part of the invocation that began it.
+        task = asyncio.create_task(work, context=contextvars.Context())
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
+
+# The Azure SDKs are slow to import, so these two keep them out of cold starts and off the event loop.
 class _LazySender:
-    """Keeps azure-servicebus, which is slow to import, out of cold starts."""
-
     def __init__(self, connection: str, web_sockets: bool) -> None:
-        self._connection = connection
-        self._web_sockets = web_sockets
+        self._options = {"connection": connection, "web_sockets": web_sockets}
+        self._sender: Sender | None = None
 
     async def send(self, queue: str, message: Message) -> None:
+        if self._sender is None:
+            module = await asyncio.to_thread(import_module, "bustriage.adapters.sender")
+            self._sender = self._sender or module.sender_for(**self._options)
         await self._sender.send(queue, message)
 
-    @cached_property
-    def _sender(self) -> Sender:
-        from bustriage.adapters.connection import service_bus_client
-        from bustriage.adapters.sender import SdkSender
 
-        # The pipeline does the retrying, within its own time limit.
-        return SdkSender(
-            lambda: service_bus_client(self._connection, web_sockets=self._web_sockets, retry_total=0)
-        )
+class _LazyStore:
+    _store: Store | None = None
+
+    async def update(
+        self, partition: str, row: str, change: Callable[[str | None], str], now: datetime
+    ) -> str:
+        return await (await self._opened()).update(partition, row, change, now)
+
+    async def purge(self, before: datetime) -> None:
+        await (await self._opened()).purge(before)
+
+    async def _opened(self) -> Store:
+        if self._store is None:
+            self._store = (
+                await asyncio.to_thread(import_module, "bustriage.adapters.table_store")
+            ).TableStore()
+        return self._store
 
 
 def trigger_function(handler: Handler, entity: str, connection: Connection) -> Callable[..., Awaitable[None]]:

@@ -13,6 +13,7 @@ from azure.servicebus.amqp import AmqpAnnotatedMessage
 from azure.servicebus.exceptions import ServiceBusError
 
 from bustriage.adapters.amqp_values import to_sdk
+from bustriage.adapters.connection import service_bus_client
 from bustriage.classification.classifier import classify
 from bustriage.pipeline.message import SYSTEM_PROPERTIES, Message
 from bustriage.pipeline.ports import SendError, SendProblem
@@ -63,6 +64,11 @@ class SdkSender:
             task = asyncio.create_task(_close(link))
             self._closing.add(task)
             task.add_done_callback(self._closing.discard)
+
+
+def sender_for(connection: str, web_sockets: bool) -> SdkSender:
+    # The pipeline does the retrying, within its own time limit.
+    return SdkSender(lambda: service_bus_client(connection, web_sockets=web_sockets, retry_total=0))
 
 
 def _refusal(queue: str, error: Exception) -> SendError:

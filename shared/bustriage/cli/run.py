@@ -5,7 +5,7 @@ import json
 import logging
 from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -26,6 +26,18 @@ from bustriage.sandbox.indexing import load_app
 from bustriage.sandbox.results import Result
 
 _STYLES = {Step.COMPLETE: "green", Step.POLL: "cyan", Step.DEAD_LETTER: "red"}
+
+
+class _Events(logging.Handler):
+    """Puts what concerns a whole handler, such as its breaker opening, on the timeline."""
+
+    def __init__(self, since_start: Callable[[], timedelta]) -> None:
+        super().__init__()
+        self._since_start = since_start
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if hasattr(record, "event"):
+            out.print(f"{elapsed(self._since_start()):>8}  {record.getMessage()}", style="bold")
 
 
 def run(
@@ -52,8 +64,6 @@ def run(
     ] = 0,
 ) -> None:
     """Run a function app on an in-memory broker until nothing is left to deliver. Waiting is skipped."""
-    # The timeline shows each outcome, so Python's fallback log handler need not.
-    logger.addHandler(logging.NullHandler())
     with one_line_errors(ConfigurationError, BrokerError, OSError):
         if not 0 <= every <= LONGEST.total_seconds():
             raise ConfigurationError("--every takes a number of seconds from 0 to a year")
@@ -66,6 +76,7 @@ def run(
         report_file = report.open("w", encoding="utf-8") if report else None
     start = host.clock.now()
     host.on_outcome = lambda result, outcome: _print_outcome(start, result, outcome)
+    logger.addHandler(_Events(lambda: host.clock.now() - start))
     with report_file or nullcontext():
         if listen:
             _listen(host, port)
@@ -129,6 +140,9 @@ def _bodies(path: Path) -> Iterator[tuple[int, bytes]]:
 
 
 def _print_outcome(start: datetime, result: Result, outcome: Outcome) -> None:
+    # In an outage there are thousands of these, and the breaker's own line has said it.
+    if outcome.step is Step.POSTPONE and outcome.failure is None:
+        return
     place = f"{elapsed(outcome.started_at - start):>8}  {result.entity} #{result.line}  "
     out.print(Text.assemble((place, "dim"), (outcome.summary, _STYLES.get(outcome.step, "yellow"))))
 

@@ -9,12 +9,17 @@ from bustriage.classification.categories import Category
 from bustriage.classification.description import MAX_MESSAGE
 from bustriage.classification.redaction import redact
 from bustriage.operations.letter import Letter
+from bustriage.policy.decision import Stop
 
 _MAX_BUCKETS = 512
 _RESOLUTIONS = {
     **{category.value: category.resolution for category in Category},
     "MaxDeliveryCountExceeded": "Find why the handler fails, crashes or loses its lock, then resubmit.",
     "TTLExpiredException": "It was not read in time. Check that the app runs, then resubmit or discard.",
+}
+_STOPS = {
+    Stop.CONFIRMED_BUG.value: "stopped early as a confirmed bug: fix it and deploy before resubmitting",
+    Stop.POSTPONED_TOO_LONG.value: "outlasted the circuit breaker: resubmit when the outage is over",
 }
 
 
@@ -33,6 +38,10 @@ class Group:
     @property
     def resolution(self) -> str:
         return _RESOLUTIONS.get(self.category, "Read the error, fix its cause, then resubmit or discard.")
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{count:,} {_STOPS[stop]}." for stop, count in self.stop_reasons.items() if stop in _STOPS]
 
     def add(self, letter: Letter) -> None:
         time = letter.time

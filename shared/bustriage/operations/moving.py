@@ -40,6 +40,8 @@ def resubmitted(letter: Letter, now: datetime, body: bytes | None = None) -> Mes
         idempotency_key=letter.idempotency_key,
         resubmits=letter.count("resubmits") + 1,
         resubmitted_at=now,
+        # If it succeeds now, that clears a verdict against its fingerprint.
+        suspect=letter.own("suspect") if body is None else None,
     )
     message = letter.message if body is None else replace(letter.message, body=body, amqp_body=None)
     # The producer's id could be dropped as a duplicate. This one is dropped only if this send is repeated.

@@ -14,6 +14,7 @@ from typing import Any, get_type_hints
 from pydantic import PydanticUserError
 
 from bustriage.classification.categories import Category
+from bustriage.classification.classifier import classify
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.pipeline.body import decoder_for
 from bustriage.pipeline.context import Context
@@ -84,6 +85,14 @@ class Handler:
             if not inspect.isawaitable(work):
                 return _ending(work)
         return await _within(time, clock, work)
+
+    def accepts(self, body: bytes) -> bool:
+        try:
+            self._decode(body)
+        except Exception as error:
+            # A validator may itself depend on whatever is down.
+            return classify(error).retryable
+        return True
 
     def _arguments(self, value: Any, context: Context) -> tuple[tuple[Any, ...], dict[str, Any]]:
         parameter = self._context_parameter

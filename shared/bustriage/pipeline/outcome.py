@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -22,6 +23,7 @@ class Step(StrEnum):
     COMPLETE = "COMPLETE"
     RETRY = "RETRY"
     POLL = "POLL"
+    POSTPONE = "POSTPONE"
     DEAD_LETTER = "DEAD_LETTER"
     ABANDON = "ABANDON"
 
@@ -41,6 +43,7 @@ class Outcome:
     stack: str | None = None
     delay: timedelta | None = None
     stop: Stop | None = None
+    evidence: str | None = None
     scheduling_error: str | None = None
     settlement_error: str | None = None
     lock_lost: bool = False
@@ -56,7 +59,11 @@ class Outcome:
             return logging.ERROR
         if self.failure or self.lock_lost or self.warning:
             return logging.WARNING
-        return logging.INFO if self.attempt > 1 or self.polls or self.step is Step.POLL else logging.DEBUG
+        return (
+            logging.INFO
+            if self.attempt > 1 or self.polls or self.step is not Step.COMPLETE
+            else logging.DEBUG
+        )
 
     @property
     def summary(self) -> str:
@@ -70,7 +77,7 @@ class Outcome:
             parts.append(f"Settlement failed: {self.settlement_error}")
         if self.lock_lost:
             parts.append("The lock was lost, so the broker will deliver the message again")
-        return " | ".join(filter(None, [*parts, self.warning]))
+        return " | ".join(filter(None, [*parts, self.evidence, self.warning]))
 
     def fields(self) -> dict[str, Scalar]:
         """Flat, because Application Insights stores a nested value as its repr."""
@@ -112,15 +119,26 @@ class Outcome:
             return f"Attempt {self.attempt} failed, retry in {self.delay.total_seconds():.1f} s"
         if self.step is Step.POLL and self.delay is not None:
             return f"Not finished, next poll in {self.delay.total_seconds():.1f} s"
+        if self.step is Step.POSTPONE and self.delay is not None:
+            return f"Postponed for {self.delay.total_seconds():.1f} s by the circuit breaker"
         if self.step is Step.DEAD_LETTER:
             return f"Dead-lettered on attempt {self.attempt} ({self.stop})"
         verb = "Abandoned" if self.step is Step.ABANDON else "Completed"
         return f"{verb} on attempt {self.attempt}" + (f", at poll {self.polls}" if self.polls else "")
 
 
+# A broken log handler must not turn a settled message into a failed invocation.
 def log(outcome: Outcome) -> None:
-    level = outcome.level
-    if logger.isEnabledFor(level):
-        fields = outcome.fields()
-        # No exc_info: the exporter would send the exception's text unredacted.
-        logger.log(level, "%s [%s %s]", outcome.summary, fields["entity"], fields["messageId"], extra=fields)
+    if logger.isEnabledFor(level := outcome.level):
+        with suppress(Exception):
+            fields = outcome.fields()
+            # No exc_info: the exporter would send the exception's text unredacted.
+            logger.log(
+                level, "%s [%s %s]", outcome.summary, fields["entity"], fields["messageId"], extra=fields
+            )
+
+
+def log_event(source: Source, text: str, **fields: Scalar) -> None:
+    """Something that concerns the handler as a whole."""
+    with suppress(Exception):
+        logger.warning("%s [%s]", printable(text), source, extra={"entity": str(source), **fields})

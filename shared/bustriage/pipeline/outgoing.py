@@ -47,7 +47,7 @@ def retry_copy(
 ) -> Message:
     message = delivery.message
     properties = producer_properties(message.properties) | state.essentials(source)
-    details = state.details(failure) if failure else {}
+    details = state.details(failure)
     if not {TRACE, "traceparent"} & properties.keys():
         details = delivery.trace_properties() | details
     properties |= _fitting(details, _room(message) - properties_size(properties))
@@ -64,7 +64,7 @@ def retry_copy(
 
 
 def dead_letter(delivery: Delivery, state: RetryState, outcome: Outcome, now: datetime) -> DeadLetter:
-    failure, stop, note = outcome.failure, outcome.stop, outcome.scheduling_error
+    failure, stop, note = outcome.failure, outcome.stop, outcome.scheduling_error or outcome.evidence
     assert failure and stop
     metadata = {**failure.metadata, **outcome.annotations}
     room = (

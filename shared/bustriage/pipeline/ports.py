@@ -1,7 +1,7 @@
 """What the pipeline needs from the world. Azure and the sandbox each supply these."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -72,3 +72,15 @@ class SendError(Exception):
 class Sender(Protocol):
     async def send(self, queue: str, message: Message) -> None:
         """Return only once the broker has stored the message; raise `SendError` otherwise."""
+
+
+class Store(Protocol):
+    """Rows of text that all instances of the app share."""
+
+    async def update(
+        self, partition: str, row: str, change: Callable[[str | None], str], now: datetime
+    ) -> str:
+        """Atomically replace a row's text, None if it has none, by what `change` makes of it."""
+
+    async def purge(self, before: datetime) -> None:
+        """Delete the rows that have not changed since then."""

@@ -1,13 +1,14 @@
 """The ports that one delivery runs against."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from random import Random
+from typing import Any
 
 from bustriage.pipeline.outcome import Outcome
-from bustriage.pipeline.ports import Clock, Sender, Settler
+from bustriage.pipeline.ports import Clock, Sender, Settler, Store
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -16,6 +17,11 @@ class Runtime:
     random: Random
     settler: Settler
     sender: Sender
+    store: Store
+    # Starts work that outlives the delivery.
+    spawn: Callable[[Coroutine[Any, Any, None]], None]
+    # What the process remembers of each handler between deliveries.
+    watches: dict[Any, Any]
     observe: Callable[[Outcome], None] = lambda outcome: None
 
 

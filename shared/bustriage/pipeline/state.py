@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from bustriage.classification.classifier import Classification
 from bustriage.classification.redaction import Scalar, printable, shorten
 from bustriage.pipeline.message import DESCRIPTION, MAX_ID_LENGTH, REASON, Delivery, Source
+from bustriage.policy.verdicts import is_ambiguous
 
 PREFIX = "bustriage."
 VERSION = 1
@@ -36,6 +37,12 @@ class RetryState:
     polling_since: datetime | None = None
     # Jobs that failed and were begun again. A successful poll does not forgive these attempts.
     restarts: int = 0
+    postponed_since: datetime | None = None
+    # The latest failure came while nearly all others failed too.
+    in_outage: bool = False
+    # The fingerprint of the latest ambiguous failure, and how many attempts it has cost.
+    suspect: str | None = None
+    suspect_attempts: int = 0
     resubmits: int = 0
     resubmitted_at: datetime | None = None
     probe: str | None = None
@@ -47,6 +54,9 @@ class RetryState:
             attempts=self.restarts,
             first_failure_at=self.first_failure_at if self.restarts else None,
             history=self.history if self.restarts else (),
+            suspect=self.suspect if self.restarts else None,
+            suspect_attempts=self.suspect_attempts if self.restarts else 0,
+            postponed_since=None,
             polls=self.polls + 1,
             poll_state=poll_state,
             polling_since=self.polling_since or now,
@@ -55,7 +65,11 @@ class RetryState:
     def restarted(self) -> Self:
         return replace(self, polls=0, poll_state=None, restarts=self.restarts + 1)
 
-    def after(self, failure: Classification, now: datetime) -> Self:
+    def after(self, failure: Classification, now: datetime, *, in_outage: bool) -> Self:
+        suspect, suspect_attempts = self.suspect, self.suspect_attempts
+        if is_ambiguous(failure):
+            suspect_attempts = suspect_attempts + 1 if suspect == failure.fingerprint else 1
+            suspect = failure.fingerprint
         error = shorten(failure.message, MAX_HISTORY_TEXT)
         history = (*self.history, Attempt(self.attempts + 1, timestamp(now), failure.category.value, error))
         return replace(
@@ -63,6 +77,9 @@ class RetryState:
             attempts=self.attempts + 1,
             first_failure_at=self.first_failure_at or now,
             history=_bounded(history),
+            in_outage=in_outage,
+            suspect=suspect,
+            suspect_attempts=suspect_attempts,
         )
 
     def essentials(self, source: Source) -> dict[str, Scalar]:
@@ -79,19 +96,26 @@ class RetryState:
             pollingSince=self.polling_since,
             pollState=self.poll_state,
             restarts=self.restarts or None,
+            postponedSince=self.postponed_since,
+            inOutage=self.in_outage or None,
+            suspect=self.suspect,
+            suspectAttempts=self.suspect_attempts or None,
             resubmits=self.resubmits or None,
             resubmittedAt=self.resubmitted_at,
             probe=self.probe,
         )
 
-    def details(self, failure: Classification) -> dict[str, Scalar]:
+    def details(self, failure: Classification | None) -> dict[str, Scalar]:
         """The properties that explain the failure, most useful first."""
+        history = compact_json([attempt._asdict() for attempt in self.history]) if self.history else None
+        if failure is None:
+            return prefixed(history=history)
         return prefixed(
             category=failure.category.value,
             fingerprint=failure.fingerprint,
             rule=failure.rule,
             errorType=failure.error_type,
-            history=compact_json([attempt._asdict() for attempt in self.history]),
+            history=history,
         )
 
 
@@ -119,25 +143,33 @@ def carried_state(delivery: Delivery, source: Source) -> RetryState:
     if not any(name.startswith(PREFIX) for name in properties) or PREFIX + "stopReason" in properties:
         return fresh
     # What cannot be read is left out, never refused: after a rollback the message must still be handled.
-    attempts, first_failure_at = read_count(properties, "attempts"), read_time(properties, "firstFailureAt")
+    attempts = read_count(properties, "attempts")
     warning = None
     if read_count(properties, "version") != VERSION:
         warning = f"The retry properties are not of format version {VERSION}; the known ones were used"
     elif attempts is None:
         warning = "The attempt count on the retry copy is damaged, so counting starts again"
-    polling_since = read_time(properties, "pollingSince")
+
+    def past(name: str) -> datetime | None:
+        time = read_time(properties, name)
+        return time and min(time, delivery.enqueued_at)
+
     original_id = _identifier(properties, "originalMessageId")
     return RetryState(
         message_id=fresh.message_id if original_id is None else original_id,
         idempotency_key=_identifier(properties, "idempotencyKey") or fresh.idempotency_key,
         expires_at=read_time(properties, "expiresAt") or delivery.expires_at,
         attempts=attempts or 0,
-        first_failure_at=first_failure_at and min(first_failure_at, delivery.enqueued_at),
+        first_failure_at=past("firstFailureAt"),
         history=read_history(properties),
         polls=read_count(properties, "polls") or 0,
         poll_state=_json_object(properties.get(PREFIX + "pollState")),
-        polling_since=polling_since and min(polling_since, delivery.enqueued_at),
+        polling_since=past("pollingSince"),
         restarts=read_count(properties, "restarts") or 0,
+        postponed_since=past("postponedSince"),
+        in_outage=properties.get(PREFIX + "inOutage") is True,
+        suspect=_identifier(properties, "suspect") or None,
+        suspect_attempts=read_count(properties, "suspectAttempts") or 0,
         resubmits=fresh.resubmits,
         resubmitted_at=fresh.resubmitted_at,
         probe=probe,

@@ -12,6 +12,9 @@ from bustriage.policy.policy import Policy
 # The SDK sends a time to live in whole seconds, and reads zero as "never expires".
 SHORTEST_LIFE = timedelta(seconds=1)
 SHORTEST_POLL = timedelta(seconds=1)
+FIRST_POSTPONEMENT = timedelta(seconds=20)
+# Leaves a postponed message time to be delivered once more before it expires.
+EXPIRY_MARGIN = timedelta(minutes=1)
 
 
 class Stop(StrEnum):
@@ -23,6 +26,8 @@ class Stop(StrEnum):
     MESSAGE_EXPIRES = "message-expires"
     LOCK_WINDOW_ENDED = "lock-window-ended"
     POLL_DEADLINE = "poll-deadline"
+    POSTPONED_TOO_LONG = "postponed-too-long"
+    CONFIRMED_BUG = "confirmed-bug"
     SCHEDULING_FAILED = "scheduling-failed"
 
 
@@ -72,6 +77,25 @@ def decide_poll(
     if time_left <= timedelta(0):
         return Stop.POLL_DEADLINE
     return deadlines.fit(now + max(min(after, time_left), SHORTEST_POLL), now)
+
+
+def decide_postponement(
+    policy: Policy,
+    *,
+    since: datetime,
+    now: datetime,
+    earliest: datetime,
+    expires_at: datetime | None,
+    random: Random,
+) -> datetime | Stop:
+    """The wait grows with the time already waited, and is random so that a backlog returns spread out."""
+    last, stop = since + policy.max_postponement, Stop.POSTPONED_TOO_LONG
+    if expires_at and expires_at - EXPIRY_MARGIN < last:
+        last, stop = expires_at - EXPIRY_MARGIN, Stop.MESSAGE_EXPIRES
+    if earliest + SHORTEST_LIFE >= last:
+        return stop
+    ceiling = max(min((now - since) * 2, policy.max_delay), FIRST_POSTPONEMENT)
+    return min(earliest + ceiling * random.uniform(0.5, 1), last)
 
 
 def retry_window(policy: Policy) -> timedelta:

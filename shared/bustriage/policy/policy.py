@@ -40,6 +40,10 @@ class Policy:
     """Replaces the default list. A default status that is left out fails at once."""
     rules: Mapping[Any, Category] = field(default_factory=dict, hash=False)
     """Exception type, or predicate on the exception, to category. The first match decides."""
+    max_postponement: timedelta = timedelta(hours=6)
+    """How long the circuit breaker may hold a message back in an outage. Zero turns the breaker off."""
+    detect_bugs: bool = True
+    """Dead-letter after two attempts when an HTTP 500 or unknown error has proved to be a bug."""
     poll_deadline: timedelta = timedelta(days=1)
     """A job that still asks to be polled this long after it first did is dead-lettered."""
     schedule_timeout: timedelta = timedelta(seconds=30)

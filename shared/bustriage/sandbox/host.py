@@ -1,15 +1,17 @@
 """A stand-in for the Functions host: feeds an app's triggers from the sandbox broker."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from datetime import datetime, timedelta
 from random import Random
+from typing import Any
 
 import azure.functions as func
 
 from bustriage.pipeline.message import Message
 from bustriage.pipeline.outcome import Outcome
+from bustriage.pipeline.ports import Store
 from bustriage.pipeline.runtime import Runtime, local_runtime
 from bustriage.policy.policy import ConfigurationError
 from bustriage.sandbox import binding
@@ -17,7 +19,7 @@ from bustriage.sandbox.broker import Broker, check_sendable
 from bustriage.sandbox.clock import SkippingClock
 from bustriage.sandbox.entity import BrokerError, EntitySettings, Stored
 from bustriage.sandbox.indexing import Trigger, triggers_of
-from bustriage.sandbox.ports import BrokerSender, BrokerSettler
+from bustriage.sandbox.ports import BrokerSender, BrokerSettler, MemoryStore
 from bustriage.sandbox.results import DeadLetter, Result, Sent
 
 # The host's default for maxConcurrentCalls.
@@ -35,6 +37,9 @@ class Host:
         self.on_outcome: Callable[[Result, Outcome], None] = lambda result, outcome: None
         # Lets a test put faults between the pipeline and the broker.
         self.intercept: Callable[[Runtime, Stored], Runtime] = lambda runtime, stored: runtime
+        self.store: Store = MemoryStore()
+        self._watches: dict[Any, Any] = {}
+        self._background: set[asyncio.Task[None]] = set()
         self._random = Random(seed)
         self._sent: list[Sent] = []
         # For each trigger, the deliveries in flight and the session that each one holds.
@@ -163,6 +168,11 @@ class Host:
         finally:
             del self._in_flight[trigger][asyncio.current_task()]  # type: ignore[arg-type]
 
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(self.clock.track(work))
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+
     def _runtime(self, trigger: Trigger, sent: Sent, lock_token: str) -> Runtime:
         result = sent.result(trigger.home)
         result.was_delivered = True
@@ -183,5 +193,8 @@ class Host:
             random=self._random,
             settler=BrokerSettler(self.broker, lock_token),
             sender=BrokerSender(self.broker, tag_for),
+            store=self.store,
+            spawn=self._spawn,
+            watches=self._watches,
             observe=observe,
         )

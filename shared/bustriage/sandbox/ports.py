@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 
 from bustriage.classification.redaction import Scalar
 from bustriage.pipeline.message import DESCRIPTION, REASON, Message
@@ -55,6 +56,22 @@ class BrokerSender:
             raise SendError(
                 queue, _PROBLEMS.get(error.refusal, SendProblem.UNAVAILABLE), str(error)
             ) from None
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self.rows: dict[tuple[str, str], tuple[str, datetime]] = {}
+
+    async def update(
+        self, partition: str, row: str, change: Callable[[str | None], str], now: datetime
+    ) -> str:
+        stored = self.rows.get((partition, row))
+        text = change(stored[0] if stored else None)
+        self.rows[partition, row] = text, now
+        return text
+
+    async def purge(self, before: datetime) -> None:
+        self.rows = {key: stored for key, stored in self.rows.items() if stored[1] >= before}
 
 
 @contextmanager

@@ -47,6 +47,7 @@ def groups(request: Request) -> None:
         for line in (
             f"{bars}  {_short(each.first_seen)} to {_short(each.last_seen)} UTC",
             each.sample_error,
+            *each.notes,
             each.resolution,
         ):
             if line:

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from random import Random
 
 import azure.functions as func
@@ -13,6 +13,7 @@ import httpx
 from bustriage import Context, Triage
 from bustriage.pipeline.message import Message
 from bustriage.sandbox.broker import DEAD_LETTERS, Broker
+from bustriage.sandbox.clock import SkippingClock
 from bustriage.sandbox.host import Host
 
 MINUTE, HOUR = 60, 3600
@@ -111,7 +112,7 @@ def with_bustriage(workload: Workload, every: int = 1) -> Run:
     async def handler(number: int, ctx: Context) -> None:
         run.call(number, ctx.delivered_at)
 
-    host = Host(app, seed=1)
+    host = Host(app, seed=1, clock=SkippingClock(datetime(2030, 1, 1, tzinfo=UTC)))
     run = Run(workload, host.broker, every)
     return _played(host, run)
 

@@ -31,6 +31,20 @@ var rules = [
     query: loadTextContent('../queries/alerts/broker.kql')
   }
   {
+    name: 'outage'
+    severity: 1
+    every: 'PT5M'
+    summary: 'Nearly every delivery fails, so the circuit breaker is postponing messages. Restore the dependency.'
+    query: loadTextContent('../queries/alerts/outage.kql')
+  }
+  {
+    name: 'bug'
+    severity: 2
+    every: 'PT5M'
+    summary: 'One fault hits several messages while others succeed. Look for a bug, fix it, then resubmit.'
+    query: loadTextContent('../queries/alerts/bug.kql')
+  }
+  {
     name: 'exhausted'
     severity: 2
     every: 'PT5M'

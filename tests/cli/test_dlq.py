@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from uuid import UUID
@@ -21,6 +22,7 @@ from bustriage.sandbox.entity import BrokerError, EntitySettings, Refusal
 from tests.support import cli, free_port, outage
 from tests.support.bus import MovableBroker, door_in_thread
 from tests.support.listening import listening
+from tests.support.traffic import HOUR, Traffic
 
 DAY = timedelta(days=1)
 MARKUP = "[bold red]x[/] \x1b[2J\x07\u202e"
@@ -378,3 +380,15 @@ def test_the_connection_can_come_from_local_settings(bus, monkeypatch):
     monkeypatch.delenv("ServiceBus")
     Path("local.settings.json").write_text(json.dumps({"Values": {"ServiceBus": bus.door.connection_string}}))
     assert dlq("groups", "jobs", "--json") == []
+
+
+def test_groups_say_what_the_breaker_and_a_verdict_had_to_do_with_it(bus):
+    bug = Traffic(lambda number, _: number % 600 == 0 and KeyError("price")).send(range(0, 3 * HOUR, 60))
+    down = Traffic(lambda *_: outage()).send(range(40))
+    stops = Counter([*bug.run().stops().values(), *down.run().stops().values()])
+    for result in (*bug.results.values(), *down.results.values()):
+        if letter := result.dead_letter:
+            bus.door.call(partial(bury, bus.broker, "jobs", letter.reason, properties=letter.properties))
+    text = dlq("groups", "jobs").stdout
+    assert f"{stops['confirmed-bug']} stopped early as a confirmed bug" in text
+    assert f"{stops['postponed-too-long']} outlasted the circuit breaker" in text

@@ -28,7 +28,12 @@ SECRET = "opensesame"
 FLOOD = 100
 # Marked as not sampled, and not the trace that the host is in.
 PRODUCER_TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
-TRIGGERS = {"watched": "files/watched", "watched_retry": "files.watched.retry", "stranded": "stranded"}
+TRIGGERS = {
+    "watched": "files/watched",
+    "watched_retry": "files.watched.retry",
+    "stranded": "stranded",
+    "down": "down",
+}
 QUERIES = {
     f"{path.parent.name}/{path.stem}": path.read_text().replace(
         "{MessageId:base64}", b64encode(b"flaky").decode()
@@ -87,12 +92,12 @@ class Insights:
 async def run_app(orders, endpoint, http, folder):
     broker = MovableBroker()
     broker.add_subscription("files", "watched")
-    for queue in ("files.watched.retry", "stranded"):
+    for queue in ("files.watched.retry", "stranded", "down", "down.retry"):
         broker.add_queue(queue)
     for order in orders:
         properties = {"Diagnostic-Id": f"00-{PRODUCER_TRACE}-00f067aa0ba902b7-00"} if order == "503" else {}
         broker.send(
-            "stranded" if order == "stranded" else "files",
+            order if order in TRIGGERS else "files",
             Message(body=order.encode(), message_id=order, properties=properties),
         )
     endpoints = f"IngestionEndpoint={endpoint};LiveEndpoint={endpoint}"
@@ -128,7 +133,17 @@ def healthy(http, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def troubled(http, tmp_path_factory):
-    orders = ["200", "flaky", "401", "503", "unconfigured", "leak", "stranded", *["flood"] * FLOOD]
+    orders = [
+        "200",
+        "flaky",
+        "401",
+        "503",
+        "unconfigured",
+        "leak",
+        "stranded",
+        *["flood"] * FLOOD,
+        *["down"] * 25,
+    ]
     return monitored(orders, http, tmp_path_factory.mktemp("troubled"))
 
 
@@ -209,6 +224,8 @@ ALERTS = {
     "alerts/authorization": {"files/watched"},
     "alerts/exhausted": {"files/watched", "stranded"},
     "alerts/broker": {"stranded"},
+    "alerts/outage": {"down"},
+    "alerts/bug": {"files/watched"},
 }
 
 
@@ -233,6 +250,17 @@ def test_the_workbook(healthy):
     ]
     assert healthy.query("workbook/recovery") == [(2, 1)]
     assert [row[2:4] for row in healthy.query("workbook/history")] == [(1, "RETRY"), (2, "COMPLETE")]
+
+
+def test_the_breaker_and_verdicts_show_with_their_causes(troubled):
+    states = {row[1:4] for row in troubled.query("workbook/events")}
+    assert states >= {("down", "breaker", "open"), ("files/watched", "verdict", "suspected")}
+    ((_, postponements, cause),) = troubled.query("alerts/outage")
+    assert (postponements > 0, "The ledger is away" in cause) == (True, True)
+    fingerprint, category, failures, *_ = troubled.query("workbook/fingerprints")[0]
+    assert (category, failures) == ("UNCLASSIFIED", FLOOD * 3)
+    assert {row[1] for row in troubled.query("alerts/bug")} == {fingerprint}
+    assert all(row[1] for row in troubled.query("workbook/fingerprints"))
 
 
 def test_microsofts_parser_accepts_every_query():

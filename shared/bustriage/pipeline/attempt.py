@@ -27,7 +27,7 @@ from bustriage.policy.decision import (
     decide_postponement,
     requested_wait,
 )
-from bustriage.policy.verdicts import SEVERAL
+from bustriage.policy.verdicts import SEVERAL, WAIT_WHEN_CONFIRMED
 
 # When to come back, why not to, or None if the work is done.
 Next = datetime | Stop | None
@@ -140,12 +140,18 @@ class Attempt:
         if watch and failure.retryable and self.state.suspect == failure.fingerprint:
             is_bug = watch.judge(self.state, now, is_exhausted=after is Stop.ATTEMPTS_EXHAUSTED)
             if is_bug and isinstance(after, datetime):
-                self.outcome.evidence = (
-                    f"Taken for a bug: at least {SEVERAL} other messages used their whole retry window on "
-                    f"{failure.fingerprint} and none recovered, while other messages succeed"
-                )
-                return Stop.CONFIRMED_BUG
+                return self._after_bug(watch, after, now)
         return after
+
+    def _after_bug(self, watch: Watch, retry_at: datetime, now: datetime) -> datetime | Stop:
+        if watch.may_give_up(self.state, now):
+            self.outcome.evidence = (
+                f"Taken for a bug: at least {SEVERAL} other messages used their whole retry window on "
+                f"{self.state.suspect} and none recovered, while other messages succeed"
+            )
+            return Stop.CONFIRMED_BUG
+        later = self._deadlines().fit(now + min(WAIT_WHEN_CONFIRMED, self._policy.max_delay), now)
+        return max(retry_at, later) if isinstance(later, datetime) else retry_at
 
     def _after_poll(self, poll: PollAgain, now: datetime) -> datetime | Stop:
         self.outcome.step = Step.POLL

@@ -52,7 +52,7 @@ class Ledger:
             self._sync_soon(now)
 
     def note(self, news: Evidence) -> bool:
-        """Adds evidence. Returns whether the fingerprint is a confirmed bug, by the store's latest word."""
+        """Adds evidence. Returns whether the fingerprint is a confirmed bug that the store knows of."""
         now = self._last_note = news.last_seen
         name = news.fingerprint
         known = self._entries.pop(name, None)
@@ -67,7 +67,10 @@ class Ledger:
             self._unsynced.pop(self._entries.popitem(last=False)[0], None)
         self._sync_soon(now)
         self._announce(entry)
-        return entry.announced is Verdict.CONFIRMED and now - entry.synced_at <= FRESH_FOR
+        return entry.announced is Verdict.CONFIRMED and entry.synced_at > 0
+
+    def is_fresh(self, fingerprint: str, now: float) -> bool:
+        return fingerprint in self._entries and now - self._entries[fingerprint].synced_at <= FRESH_FOR
 
     def _announce(self, entry: _Entry) -> None:
         verdict = entry.evidence.verdict(self.last_success)

@@ -55,7 +55,7 @@ class Watch:
             self._announce(failure)
 
     def judge(self, state: RetryState, now: datetime, *, is_exhausted: bool) -> bool:
-        """Whether to stop retrying this message, as a victim of a bug. `state` includes this failure."""
+        """Adds the failure, which `state` includes, to the evidence. Returns whether a verdict applies."""
         if not (state.suspect and state.first_failure_at and self._judges):
             return False
         time, since, last_success = (
@@ -73,11 +73,17 @@ class Watch:
         )
         return (
             is_confirmed
-            and state.suspect_attempts >= ATTEMPTS_WHEN_CONFIRMED
-            and last_success > since
             and self.breaker.circuit is Circuit.CLOSED
             and not self.breaker.nearly_all_fail
             and not keeps_full_retries(state.idempotency_key)
+        )
+
+    def may_give_up(self, state: RetryState, now: datetime) -> bool:
+        """For a message to which a verdict applies."""
+        return (
+            state.suspect_attempts >= ATTEMPTS_WHEN_CONFIRMED
+            and self._ledger.last_success > (state.first_failure_at or now).timestamp()
+            and self._ledger.is_fresh(state.suspect or "", now.timestamp())
         )
 
     def _announce(self, cause: Classification | None = None) -> None:

@@ -11,6 +11,8 @@ from bustriage.classification.classifier import Classification
 
 SEVERAL = 5
 ATTEMPTS_WHEN_CONFIRMED = 2
+# Long enough for some other message to succeed meanwhile, and for the breaker to notice an outage.
+WAIT_WHEN_CONFIRMED = timedelta(seconds=45)
 ONE_SAMPLE_IN = 20
 LAPSES_AFTER = timedelta(hours=1).total_seconds()
 # A fingerprint that messages keep recovering from is not worth an alert.

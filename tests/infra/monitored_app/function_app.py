@@ -2,6 +2,7 @@
 
 import logging
 import os
+from datetime import timedelta
 
 import azure.functions as func
 import httpx
@@ -9,7 +10,10 @@ import requests
 from opentelemetry import trace
 
 from bustriage import Context, Policy, Triage, configure_telemetry
+from bustriage.policy import breaker
 
+# The worker runs on the real clock.
+breaker.MUST_LAST = timedelta(0)
 configure_telemetry()
 app = func.FunctionApp()
 triage = Triage(app, policy=Policy.hot(max_attempts=3))
@@ -42,6 +46,11 @@ async def watched(order: str, ctx: Context):
         raise ValueError("a bug")
     elif order != "flaky" or ctx.attempt == 1:
         (await client.get(f"{URL}/{503 if order == 'flaky' else order}?sig={SECRET}")).raise_for_status()
+
+
+@triage.queue("down")
+async def down(order: str):
+    raise ConnectionResetError("The ledger is away")
 
 
 @triage.queue("stranded")

@@ -1,0 +1,53 @@
+"""Steady traffic to one handler on the sandbox, with the score kept."""
+
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+
+import azure.functions as func
+
+from bustriage import Context, Triage
+from bustriage.testing import Sandbox
+
+MINUTE, HOUR = 60, 3600
+START = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+class Traffic:
+    """`behave(number, second)` returns the error to raise, if any. A message's number is when it is sent."""
+
+    def __init__(self, behave, **options):
+        self.calls, self.results = defaultdict(list), {}
+
+        async def handler(number: int, ctx: Context):
+            self.calls[number].append(second := (ctx.delivered_at - START).total_seconds())
+            if error := behave(number, second):
+                raise error
+
+        app = func.FunctionApp()
+        Triage(app).queue("jobs", **options)(handler)
+        # Which messages are the sample depends on when they were sent.
+        self.sandbox = Sandbox(app, start=START)
+
+    def send(self, numbers, **options):
+        for number in numbers:
+            after = START + timedelta(seconds=number) - self.sandbox.now
+            (self.results[number],) = self.sandbox.send("jobs", number, after=after, **options)
+        return self
+
+    def run(self, seconds=None):
+        self.sandbox.run(seconds and timedelta(seconds=seconds))
+        return self
+
+    def calls_between(self, start, end):
+        return sum(start <= second < end for seconds in self.calls.values() for second in seconds)
+
+    def stops(self):
+        letters = {number: result.dead_letter for number, result in self.results.items()}
+        return {n: letter.properties["bustriage.stopReason"] for n, letter in letters.items() if letter}
+
+    def postponed(self):
+        return [n for n, result in self.results.items() if any(r.step == "POSTPONE" for r in result.records)]
+
+
+def events(caplog, name):
+    return [getattr(record, name) for record in caplog.records if hasattr(record, name)]

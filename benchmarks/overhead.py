@@ -8,7 +8,7 @@ import sys
 import time
 from itertools import count
 from pathlib import Path
-from statistics import median
+from statistics import quantiles
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -19,7 +19,8 @@ from bustriage.sandbox.broker import Broker
 from tests.support.worker import running_worker, settlement_service
 
 CONCURRENT_CALLS = 16
-ROUNDS = 7
+# Many short rounds in turn, so that a noisy moment hits both alike.
+ROUNDS = 60
 ONE_HANDLER = """
 import azure.functions as func, pydantic, bustriage
 class Order(pydantic.BaseModel): id: int
@@ -45,6 +46,7 @@ async def seconds_for(worker: Any, broker: Broker, function: str, messages: int)
     started = time.perf_counter()
     await asyncio.gather(*(drain() for _ in range(CONCURRENT_CALLS)))
     worker.logs.clear()
+    worker.settlement.requests.clear()
     return time.perf_counter() - started
 
 
@@ -59,13 +61,14 @@ async def in_the_worker() -> None:
             Path(__file__).with_name("overhead_app"), service, ServiceBus=door.connection_string
         ) as worker,
     ):
-        for name, messages in (("succeeding", 1000), ("failing", 300)):
+        for name, messages in (("succeeding", 200), ("failing", 64)):
             ratios = [
                 await seconds_for(worker, broker, f"bare_{name}", messages)
                 / await seconds_for(worker, broker, name, messages)
                 for _ in range(ROUNDS + 1)
             ][1:]
-            print(f"{name}: {median(ratios):.2f}x the bare rate ({min(ratios):.2f} to {max(ratios):.2f})")
+            low, median, high = quantiles(ratios)
+            print(f"{name}: {median:.2f}x the bare function's rate (quartiles {low:.2f} and {high:.2f})")
         await seconds_for(worker, broker, "varied", 500)
         for messages in (1000, 10_000):
             each = await seconds_for(worker, broker, "varied", messages) / messages

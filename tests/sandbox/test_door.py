@@ -90,6 +90,8 @@ def test_listen_runs_the_app_for_a_real_producer(tmp_path, door, monkeypatch):
     write_examples(tmp_path, "README.md")
     monkeypatch.setenv("BUSTRIAGE_BASE_DELAY", "0.01")
     command = [Path(sys.executable).with_name("bustriage"), "run", ".", "--listen", "--report", "out.json"]
+    # As a script's `&` starts it: with Ctrl-C ignored.
+    command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as app:
         try:
             connection = next(line.strip() for line in app.stdout if line.startswith("Endpoint="))
@@ -100,6 +102,10 @@ def test_listen_runs_the_app_for_a_real_producer(tmp_path, door, monkeypatch):
                 (letter,) = client.get_queue_receiver("orders", sub_queue="deadletter").peek_messages()
         finally:
             app.send_signal(signal.SIGTERM)
+            try:
+                app.wait(30)
+            finally:
+                app.kill()
         assert "1 completed (1 after a retry), 1 dead-lettered" in app.stdout.read()
     assert (app.returncode, letter.dead_letter_reason) == (0, "PERMANENT_VALIDATION")
     assert len(json.loads((tmp_path / "out.json").read_text())) == 2

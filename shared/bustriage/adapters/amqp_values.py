@@ -68,6 +68,8 @@ def from_sdk(value: Any) -> Any:
 
 
 def to_sdk(value: Any) -> Any:
+    if type(value) is str and value.isascii():
+        return value
     if (kind := _kind(value)).startswith(_DESCRIBED):
         return _encoded("symbol", kind), _encoded("long" if isinstance(value, int) else "string", value)
     if kind:

@@ -37,12 +37,16 @@ class SdkSender:
         self._closing: set[asyncio.Task[None]] = set()
 
     async def send(self, queue: str, message: Message) -> None:
+        try:
+            outgoing = _sdk_message(message)
+        except Exception as error:
+            raise _refusal(queue, error) from error
         async with self._turns[queue]:
             try:
                 if queue not in self._links:
                     self._links[queue] = self._client.get_queue_sender(queue)
                 async with asyncio.timeout(_SEND_SECONDS):
-                    await self._links[queue].send_messages(_sdk_message(message))
+                    await self._links[queue].send_messages(outgoing)
             except BaseException as error:
                 # After a failure or a cancellation the link's state is unknown, so it is never reused.
                 self._discard(queue)

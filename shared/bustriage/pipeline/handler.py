@@ -3,12 +3,13 @@
 import asyncio
 import inspect
 import os
+import sys
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, get_type_hints
 
 from pydantic import PydanticUserError
@@ -27,22 +28,24 @@ from bustriage.policy.policy import ConfigurationError, Policy
 Ending = BaseException | PollAgain | None
 
 _CLEAN_UP_TIME = timedelta(seconds=3)
+# Saves turns of the event loop, which are most of what a quick handler costs.
+_START_AT_ONCE: dict[str, Any] = {"eager_start": True} if sys.version_info >= (3, 12) else {}
 
 # Runs first in a sync handler's thread. The host uses it to tie that thread's logs to the invocation.
 prepare_thread: ContextVar[Callable[[], None]] = ContextVar("prepare_thread", default=lambda: None)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class HostLimits:
     function_timeout: timedelta = timedelta(minutes=30)
     lock_renewal: timedelta = timedelta(minutes=5)
 
-    @property
+    @cached_property
     def handler_time(self) -> timedelta:
         """How long a handler may run and still leave time to settle its message."""
         return self.function_timeout - min(timedelta(minutes=1), self.function_timeout / 5)
 
-    @property
+    @cached_property
     def hold_time(self) -> timedelta:
         """How long a message may wait under its lock and still have time for one more attempt."""
         return min(self.function_timeout, self.lock_renewal) * 0.8
@@ -105,9 +108,12 @@ class Handler:
 
 async def _within(time: timedelta, clock: Clock, work: Awaitable[object]) -> Ending:
     # In a task of its own, a handler can neither swallow a shutdown nor be mistaken for one.
-    task = asyncio.create_task(_ending_of(work))
+    began = clock.now()
+    task = asyncio.Task(_ending_of(work), loop=asyncio.get_running_loop(), **_START_AT_ONCE)
+    if task.done() and not task.cancelled():
+        return task.result()
     try:
-        async with clock.timeout(time):
+        async with clock.timeout(time - (clock.now() - began)):
             return await asyncio.shield(task)
     except TimeoutError:
         task.cancel()

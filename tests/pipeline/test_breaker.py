@@ -62,6 +62,7 @@ def test_a_false_dawn_opens_the_circuit_again(caplog):
     traffic = Traffic(behave).send(range(0, 1900, 2)).run()
     assert events(caplog, "circuit") == ["open", "recovering", "open", "recovering", "closed"]
     assert traffic.stops() == {}
+    assert traffic.calls_between(650, 700) < 30
 
 
 def rejected():

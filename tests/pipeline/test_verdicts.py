@@ -76,15 +76,18 @@ def test_one_recovery_clears_the_verdict(caplog):
 
 
 def test_a_verdict_lapses_when_its_fingerprint_goes_quiet():
-    traffic = Traffic(lambda n, _: is_hit(n) and (n < 2 * HOUR or n == 5 * HOUR) and status(500))
+    traffic = Traffic(
+        lambda n, _: is_hit(n) and (n < 2 * HOUR or 5 * HOUR <= n < 5 * HOUR + 300) and status(500)
+    )
     stops = traffic.send(range(0, 7 * HOUR, EVERY)).run().stops()
     assert "confirmed-bug" in stops.values()
-    assert stops[5 * HOUR] == "attempts-exhausted"
+    assert [stop for number, stop in stops.items() if number >= 5 * HOUR] == ["attempts-exhausted"] * 3
 
 
-def test_nothing_is_confirmed_while_nothing_succeeds():
+def test_nothing_is_confirmed_while_nothing_succeeds(caplog):
     traffic = Traffic(lambda number, second: status(500), policy=Policy(max_postponement=timedelta(0)))
     assert set(traffic.send(range(0, 3 * HOUR, 120)).run().stops().values()) == {"attempts-exhausted"}
+    assert events(caplog, "verdict") == []
 
 
 def test_a_confirmed_verdict_is_not_applied_in_an_outage_with_the_same_fingerprint():

@@ -82,7 +82,8 @@ def with_client(
 def stop_on_sigterm() -> None:
     """So that a pipeline's cancel cleans up as Ctrl-C does."""
     # A script's background job starts with SIGINT ignored.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
 

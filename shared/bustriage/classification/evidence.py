@@ -56,11 +56,7 @@ class Raised:
         self.now = now
 
     def get(self, *paths: str) -> Any:
-        """The first of these dotted paths that leads to a value. Steps may be keys or indexes."""
-        for path in paths:
-            if (value := dig(self.error, path)) is not None:
-                return value
-        return None
+        return first_found(self.error, *paths)
 
     @property
     def type_name(self) -> str:
@@ -108,6 +104,14 @@ def unless_cause_says(category: Category) -> Reader:
 def safest(categories: list[Category]) -> Category:
     """For several errors at once: permanent only if every one is."""
     return min(categories, key=lambda category: category.caution, default=Category.UNCLASSIFIED)
+
+
+def first_found(value: Any, *paths: str) -> Any:
+    """The first of these dotted paths that leads to a value. Steps may be keys or indexes."""
+    for path in paths:
+        if (found := dig(value, path)) is not None:
+            return found
+    return None
 
 
 def dig(value: Any, path: str) -> Any:

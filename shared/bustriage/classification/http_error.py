@@ -7,7 +7,7 @@ from typing import Any, Self
 from bustriage.classification.categories import Action, Category, FailureType
 from bustriage.classification.classifier import classify
 from bustriage.classification.errors import MessageProcessingError
-from bustriage.classification.evidence import Finding, dig
+from bustriage.classification.evidence import Finding, first_found
 from bustriage.classification.statuses import from_status
 
 
@@ -26,15 +26,12 @@ class HttpProcessingError(MessageProcessingError):
     ) -> Self:
         """From a response of httpx, requests, aiohttp, urllib or azure-core. Its body is not read."""
 
-        def first(*paths: str) -> Any:
-            return next((value for path in paths if (value := dig(response, path)) is not None), None)
-
         finding = from_status(
-            first("status_code", "status"),
+            first_found(response, "status_code", "status"),
             now=datetime.now(UTC),
-            headers=first("headers"),
-            method=first("request.method", "method"),
-            url=first("request.url", "url"),
+            headers=first_found(response, "headers"),
+            method=first_found(response, "request.method", "method"),
+            url=first_found(response, "request.url", "url"),
             detail=detail,
         )
         if finding is None:

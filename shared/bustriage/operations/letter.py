@@ -10,7 +10,7 @@ from azure.servicebus.amqp import AmqpMessageBodyType
 
 from bustriage.adapters.amqp_values import from_sdk
 from bustriage.pipeline.message import DESCRIPTION, REASON, Message, derive_id
-from bustriage.pipeline.state import PREFIX, read_count, read_time
+from bustriage.pipeline.state import PREFIX, is_written_for, read_count, read_time
 
 _AMQP_FIELDS = {
     **{name: name for name in ("message_id", "content_type", "correlation_id", "subject", "to", "reply_to")},
@@ -60,8 +60,7 @@ class Letter:
 
     @cached_property
     def _is_ours(self) -> bool:
-        written_for = str(self.message.properties.get(PREFIX + "source"))
-        return self.entity != self.source or written_for.lower() == self.source.lower()
+        return self.entity != self.source or is_written_for(self.source, self.message.properties)
 
     @property
     def category(self) -> str:

@@ -14,7 +14,7 @@ from bustriage.classification.classifier import classify
 from bustriage.pipeline.message import Source
 from bustriage.pipeline.outcome import log_event
 from bustriage.pipeline.runtime import Runtime
-from bustriage.policy.verdicts import LAPSES_AFTER, SEVERAL, TRUSTED_AFTER_RECOVERY, Evidence, Verdict
+from bustriage.policy.verdicts import LAPSES_AFTER, SEVERAL, Evidence, Verdict
 
 VERSION = 1
 # Fingerprints share this many rows for each handler, which is what bounds the table.
@@ -22,6 +22,7 @@ ROWS = 256
 SUCCESSES = "successes"
 SYNC_EVERY = 5
 FRESH_FOR = 60
+COMPLAIN_EVERY = 600
 ROWS_PER_SYNC = 16
 SYNC_TIMEOUT = timedelta(seconds=10)
 KEEP_ROWS = timedelta(days=1)
@@ -99,7 +100,7 @@ class Ledger:
         except Exception as error:
             self._is_urgent = False
             if (now := clock.now().timestamp()) >= self._next_complaint:
-                self._next_complaint = now + TRUSTED_AFTER_RECOVERY
+                self._next_complaint = now + COMPLAIN_EVERY
                 problem = classify(error).message
                 log_event(
                     self._source,

@@ -94,8 +94,6 @@ def _room(message: Message) -> int:
 
 
 def _fitting(properties: Mapping[str, Scalar], room: int) -> dict[str, Scalar]:
-    if properties_size(properties) <= min(room, MAX_PROPERTY_BYTES):
-        return dict(properties)
     kept = {}
     for name, value in properties.items():
         size = properties_size({name: value})

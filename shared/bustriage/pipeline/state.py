@@ -17,7 +17,7 @@ MAX_HISTORY = 10
 MAX_HISTORY_TEXT = 120
 
 
-class Attempt(NamedTuple):
+class PastAttempt(NamedTuple):
     attempt: int
     at: str
     category: str
@@ -31,7 +31,7 @@ class RetryState:
     expires_at: datetime | None = None
     attempts: int = 0
     first_failure_at: datetime | None = None
-    history: tuple[Attempt, ...] = ()
+    history: tuple[PastAttempt, ...] = ()
     polls: int = 0
     poll_state: str | None = None
     polling_since: datetime | None = None
@@ -71,7 +71,10 @@ class RetryState:
             suspect_attempts = suspect_attempts + 1 if suspect == failure.fingerprint else 1
             suspect = failure.fingerprint
         error = shorten(failure.message, MAX_HISTORY_TEXT)
-        history = (*self.history, Attempt(self.attempts + 1, timestamp(now), failure.category.value, error))
+        history = (
+            *self.history,
+            PastAttempt(self.attempts + 1, timestamp(now), failure.category.value, error),
+        )
         return replace(
             self,
             attempts=self.attempts + 1,
@@ -123,7 +126,7 @@ def fresh_state(delivery: Delivery, source: Source) -> RetryState:
     """The state of a message that has spent no attempts here."""
     properties = delivery.message.properties
     # A dead letter sent back to its own entity is the same piece of work. Another service's is not.
-    returned = str(properties.get(PREFIX + "source", "")).lower() == str(source).lower()
+    returned = is_written_for(str(source), properties)
     key, message_id = (_identifier(properties, n) if returned else None for n in _IDENTITY)
     return RetryState(
         message_id=message_id or delivery.message.message_id or "",
@@ -177,6 +180,11 @@ def carried_state(delivery: Delivery, source: Source) -> RetryState:
     )
 
 
+def is_written_for(source: str, properties: Mapping[str, Any]) -> bool:
+    """False for properties that were forwarded from another service's message."""
+    return str(properties.get(PREFIX + "source", "")).lower() == source.lower()
+
+
 def producer_properties(properties: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
@@ -198,11 +206,13 @@ def read_time(properties: Mapping[str, Any], name: str) -> datetime | None:
         return None
 
 
-def read_history(properties: Mapping[str, Any]) -> tuple[Attempt, ...]:
+def read_history(properties: Mapping[str, Any]) -> tuple[PastAttempt, ...]:
     """The history only informs, so a damaged one is dropped and the message goes on."""
     try:
         return tuple(
-            Attempt(int(row["attempt"]), *(shorten(printable(row[key]), MAX_HISTORY_TEXT) for key in _TEXTS))
+            PastAttempt(
+                int(row["attempt"]), *(shorten(printable(row[key]), MAX_HISTORY_TEXT) for key in _TEXTS)
+            )
             for row in _bounded(json.loads(properties[PREFIX + "history"]))
         )
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError):
@@ -226,7 +236,7 @@ def compact_json(value: object) -> str:
 
 
 _IDENTITY = ("idempotencyKey", "originalMessageId")
-_TEXTS = Attempt._fields[1:]
+_TEXTS = PastAttempt._fields[1:]
 
 
 def _identifier(properties: Mapping[str, Any], name: str) -> str | None:

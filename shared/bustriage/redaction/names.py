@@ -24,6 +24,9 @@ _THING = re.compile(
 _PERSON = re.compile(
     r"(?i)(?:user(?: ?name| account)?|customer|patient|employee|member|recipient|person|login|mailbox)[:= ]+$"
 )
+# A word in capitals that stands so is a code: [QUOTAX], status QUOTAX. So is one that nobody could say.
+_AS_A_CODE = re.compile(r"(?i)(?:code|status|state|errno|error|reason|flag|method|command)\W{1,3}\0|\[\0\]")
+_UNSPEAKABLE = re.compile(r"[B-DF-HJ-NP-TV-XZ]{3,}|.*[BCDFGJKPQTVXZ]{4}.*")
 # These are common words, but beside a name they are part of it.
 _ALSO = r"\b(?:Max|Will|May|Page|Long|Price|Grant|Day|Jan|Field|Street|van|von|der?|la|da|bin|al|[A-Z]\.?)"
 _FULL_NAME = re.compile(rf"(?:{_ALSO} ){{0,3}}\0(?: (?:\0|{_ALSO}(?!\w)))*+")
@@ -48,7 +51,10 @@ def _is_name(match: re.Match[str], kept: Collection[str]) -> bool:
         return False
     beside = ("".join(found) for found in _BESIDE.findall(f"{before}\0 \0{after}"))
     is_paired = any(common_share(other, is_ordinary) < 1 for other in beside)
-    if not is_paired and (word.isupper() or _THING.search(before) or FOLLOWS_A_NAME.match(after)):
+    is_code = word.isupper() and (
+        _AS_A_CODE.search(f"{before}\0{after}") or _UNSPEAKABLE.fullmatch(word) or is_program_name(word)
+    )
+    if not is_paired and (is_code or _THING.search(before) or FOLLOWS_A_NAME.match(after)):
         return False
     if word == word.lower() or word.isupper():
         return not any(map(is_ordinary, filter(None, match.groups())))

@@ -48,10 +48,21 @@ def test_undoing_a_discard_that_broke_off_restores_only_what_was_removed(live):
             live.broker, "complete", lambda t: fail() if len(live.jobs.dead_letters) == 9 else complete(t)
         )
         stopped = live.run("dlq discard jobs --yes -o saved", code=1)
-    assert ("Discarded 3 of 12." in stopped.stdout, len(live.dead)) == (True, 9)
+    assert ("Discarded 3 of 12." in stopped.stdout, len(live.dead), rows("saved")) == (True, 9, 3)
     live.undo(stopped)
+    assert "3 were sent by an earlier run" in live.undo(stopped).stdout
     live.settle()
     assert (sorted(live.handled), numbers(live.dead)) == ([0, 1, 2], list(range(3, 12)))
+
+
+def test_a_discard_whose_outcome_is_not_seen_keeps_its_rows_and_says_so(open_desk):
+    desk = open_desk(running=False)
+    desk.add_queue("split", partitioned=True)
+    desk.bury(4, "split")
+    desk.before(desk.broker, "complete", refuse(Refusal.FORBIDDEN, "no"))
+    stopped = desk.run("dlq discard split --yes -o saved", code=1)
+    assert f"{rows('saved')} more are saved, and may be gone" in stopped.stderr
+    assert "To send them back" in stopped.stdout
 
 
 def test_the_undo_names_a_retry_queue_that_no_letter_is_left_to_name(open_desk):
@@ -131,7 +142,12 @@ def test_a_message_that_comes_due_before_it_is_discarded_is_not_saved(idle):
     idle.schedule(3)
     idle.before(idle.broker, "cancel_scheduled", lambda e, n: idle.broker._become_due(e, e.get(n)), on=2)
     result = idle.run("retries discard jobs --yes --json").json
-    assert (result["moved"], result["cameDue"], rows(result["file"]), numbers(idle.retry)) == (2, 1, 2, [1])
+    assert (result["moved"], result["noLongerWaiting"], rows(result["file"]), numbers(idle.retry)) == (
+        2,
+        1,
+        2,
+        [1],
+    )
 
 
 def test_a_row_whose_message_still_waits_is_not_sent_beside_it(idle):

@@ -86,6 +86,22 @@ def test_scheduled_messages_in_front_do_not_hide_a_stall(idle, fresh):
     assert idle.run("status --json").json[0]["stalled"]
 
 
+@pytest.mark.parametrize(("scheduled", "stalled"), [(700, True), (2100, None)])
+def test_a_stall_behind_many_scheduled_messages_is_found_or_said_to_be_unseen(idle, scheduled, stalled):
+    idle.schedule(scheduled, "jobs")
+    for n in range(600):
+        idle.call(idle.broker.send, "jobs", numbered(n))
+    age(list(idle.jobs)[: scheduled + 1], timedelta(hours=1))
+    assert idle.run("status --json").json[0]["stalled"] is stalled
+    assert ("was not seen in: jobs" in idle.run("status").stdout) is (stalled is None)
+
+
+def test_groups_tell_null_from_a_missing_field(idle):
+    idle.bury([numbered(1, {"tenant": None}), numbered(2), numbered(3)])
+    groups = idle.run("dlq groups jobs --by body.tenant --json").json
+    assert [(each["value"], each["count"]) for each in groups] == [(None, 2), ("null", 1)]
+
+
 def test_a_stray_space_hides_no_match(idle):
     idle.bury([numbered(1, {"order": "A-77"})], reason="Bad order ")
     (group,) = idle.run("dlq groups jobs --json").json

@@ -262,7 +262,7 @@ class Operator:
         return {
             "matched": matched,
             "moved": moved,
-            "cameDue": (numbers(r"(\d+) were no longer waiting", run.out) or (0,))[0],
+            "noLongerWaiting": (numbers(r"(\d+) were no longer waiting", run.out) or (0,))[0],
             "categories": added_up(re.findall(CATEGORY_LINE, plan, re.MULTILINE)),
             "canaries": numbers(f"Canaries{OUTCOME}", run.out),
             "outcome": numbers(f"Outcome{OUTCOME}", run.out),
@@ -284,7 +284,7 @@ class Operator:
             # It cannot know of a change whose answer never came.
             assert moved <= really, "Untrue count"
         else:
-            assert (moved, report["cameDue"]) == (really, 0), "Untrue count"
+            assert (moved, report["noLongerWaiting"]) == (really, 0), "Untrue count"
         if "discard" not in words:
             assert orders(run.removed) <= orders(run.sent.values()), "Removed but not sent"
         assert moved == matched or report["problems"], "It left some, and said nothing"

@@ -54,6 +54,8 @@ def print_status(handlers: list[HandlerStatus], options: list[str], now: datetim
         if handler.affected:
             _print_details(handler, options, now)
     out.print()
+    if unseen := [str(handler.location) for handler in handlers if handler.is_stalled is None]:
+        out.print(escaped(f"How long ready messages have waited was not seen in: {', '.join(unseen)}."))
     problems = [problem for handler in handlers for problem in handler.problems]
     for problem in problems[:_MOST_DETAILED]:
         out.print(escaped(problem), style="red")

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from urllib.parse import urlencode
@@ -97,21 +96,17 @@ class View:
                 ("fingerprint", group.fingerprint),
                 *[("where", f"{self.by}={group.value}")] * bool(group.value),
             ]
-            pairs.append(
-                (
-                    group,
-                    replace(
-                        self, filters=tuple(sorted([*own, *others], key=lambda pair: FILTERS.index(pair[0])))
-                    ),
-                )
-            )
+            filters = sorted([*own, *others], key=lambda pair: FILTERS.index(pair[0]))
+            pairs.append((group, replace(self, filters=tuple(filters))))
         return pairs
 
     def can_open(self, group: Group) -> bool:
         """No filter selects a value that is absent, was cut short, or was gathered by a `*`."""
-        with suppress(BodyError):
-            return not self.by or (EVERY not in self.by and parse_json(group.value or "null") is not None)
-        return False
+        try:
+            parse_json(group.value or "")
+        except BodyError:
+            return not self.by
+        return EVERY not in self.by
 
     def _is_of_group(self, name: str, text: str) -> bool:
         return name == "where" and text.startswith(f"{self.by}=")

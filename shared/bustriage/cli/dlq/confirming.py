@@ -98,7 +98,7 @@ def originals_stay(count: int) -> str:
 
 def _saved_in(plan: Plan, tally: Tally) -> str | None:
     removed = tally.originals_removed if isinstance(plan, ResubmitExport) else tally.moved
-    return str(plan.file) if plan.file and removed else None
+    return str(plan.file) if plan.file and (removed or tally.may_be_gone) else None
 
 
 def _originals_left(plan: Plan, tally: Tally) -> int:
@@ -113,7 +113,7 @@ def _to_json(plan: Plan, tally: Tally) -> dict[str, object]:
     return {
         "matched": tally.matched,
         "moved": tally.moved,
-        "cameDue": tally.gone,
+        "noLongerWaiting": tally.gone,
         "categories": plan.categories,
         "destination": ", ".join(plan.destinations) if isinstance(plan, SendingPlan) else None,
         "changed": plan.changed if isinstance(plan, Resubmit) else 0,

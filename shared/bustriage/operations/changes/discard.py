@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from azure.core.exceptions import AzureError
 
+from bustriage.classification.classifier import classify
 from bustriage.operations.changes.plan import Plan, Target, locked
 from bustriage.operations.changes.scheduled import still_scheduled
 from bustriage.operations.letters.export import ExportFile
 from bustriage.operations.letters.selection import Selection
 from bustriage.operations.namespace.connection import Namespace
+from bustriage.operations.problems import OperationError
 from bustriage.operations.progress import Job
 
 
@@ -45,6 +47,15 @@ async def discard_letters(
             file.back_up(letters)
             try:
                 count(await sweep.remove(letters))
-            except AzureError:
-                count(await sweep.count_gone(letters))
+            except AzureError as error:
+                gone = await sweep.gone(letters)
+                # Without the broker's refusal, the request may yet be carried out.
+                if gone is None or classify(error).retryable:
+                    job.tally.may_be_gone = unsure = len(letters) - sum(gone or ())
+                    job.tally.problems.append(OperationError(f"{unsure:,} more are saved, and may be gone"))
+                else:
+                    file.take_back(
+                        keep=max((at + 1 for at, is_gone in enumerate(gone) if is_gone), default=0)
+                    )
+                count(sum(gone or ()))
                 raise

@@ -37,14 +37,8 @@ class Target(NamedTuple):
     @classmethod
     def of(cls, letter: Letter, place: tuple[Queue, int] | None) -> "Target":
         queue, depth = place or (None, 0)
-        return cls(
-            queue,
-            letter.sequence_number,
-            depth,
-            letter.source,
-            letter.fingerprint,
-            letter.own("declared") or "",
-        )
+        declared = letter.own("declared") or ""
+        return cls(queue, letter.sequence_number, depth, letter.source, letter.fingerprint, declared)
 
 
 def login_name() -> str:

@@ -30,6 +30,7 @@ class ResubmitExport(Resubmit):
     originals: dict[Target, str] = field(default_factory=dict)
     # Each row with its digest, as it was when the plan was made. A target's number is its place here.
     _rows: list[tuple[str, Letter]] = field(default_factory=list, repr=False)
+    _is_undo: bool = False
     _journal: Journal = field(init=False, repr=False)
 
     @property
@@ -39,13 +40,14 @@ class ResubmitExport(Resubmit):
     @property
     def has_work(self) -> bool:
         # A run that was killed after its last send has yet to be finished.
-        return bool(self.targets or self._journal.sent)
+        return bool(self.targets or (self._journal.sent and not self._is_undo))
 
     async def prepare(self, namespace: Namespace, selection: Selection, job: Job) -> None:
         # A letter whose lock was lost as it was being discarded is saved twice.
         rows = {export.digest(row): row for row in export.read(self.export_file, self.problems.append)}
         if not rows and not self.problems:
             raise OperationError(f"{self.export_file} holds no dead letters")
+        self._is_undo = any(row.is_backup for row in rows.values())
         self._journal = journal = Journal.of(self.export_file, namespace_name(namespace.target.host))
         on_queues = await self._on_queues(namespace, list(rows.values()), job)
         sources = {
@@ -112,6 +114,6 @@ class ResubmitExport(Resubmit):
         if self.remove_originals and replaced and self.file:
             with export.ExportFile(self.file) as file:
                 await discard_letters(sender.namespace, replaced, file, job, count)
-        # After any problem someone will run it again, which must repeat nothing.
-        if not job.tally.problems:
+        # After any problem someone will run it again. That, like a second undo, must repeat nothing.
+        if not (job.tally.problems or self._is_undo):
             self._journal.finish()

@@ -11,7 +11,6 @@ from bustriage.operations.letters.letter import Letter
 from bustriage.operations.namespace.connection import Namespace, side_by_side
 from bustriage.operations.namespace.locating import locations
 from bustriage.operations.namespace.location import STATES, Counts, Location, Queue, State, merged
-from bustriage.operations.namespace.peeking import SHARE_FROM_THE_FRONT
 from bustriage.operations.namespace.reading import Reading, shares
 from bustriage.operations.problems import explained
 
@@ -50,7 +49,8 @@ class HandlerStatus:
     active: Backlog
     waiting: Backlog
     dead: Backlog
-    is_stalled: bool
+    # None if the broker counts ready messages, and the sample reached none of them.
+    is_stalled: bool | None
     # Queues that could not be read.
     problems: tuple[str, ...]
 
@@ -113,7 +113,7 @@ class Survey:
             q: each for q, each in self._samples.items() if q in queues and each.still_stands(counts, now)
         }
         readings = [
-            Reading(namespace, [queue], sample=most, counts=counts)
+            Reading(namespace, [queue], sample=most, counts=counts, oldest_only=queue.state == "active")
             for queue, most in _sample_sizes(queues, counts).items()
             if queue not in kept
         ]
@@ -129,8 +129,7 @@ def _sample_sizes(queues: list[Queue], counts: Counts) -> dict[Queue, int]:
     def wanted(queue: Queue) -> int:
         if queue.state == "active" and (count := counts.get(str(queue.entity).lower())):
             # Scheduled messages may stand in front of the oldest ready one.
-            ahead = (count.scheduled + 1) * SHARE_FROM_THE_FRONT
-            return min(ahead, MOST_FROM_ONE_QUEUE) if count.active else 0
+            return count.scheduled + 1 if count.active else 0
         size = queue.size(counts)
         return MOST_FROM_ONE_QUEUE if size is None else min(size, MOST_FROM_ONE_QUEUE)
 
@@ -153,12 +152,14 @@ def _handler_status(
 ) -> HandlerStatus:
     dead, waiting, active = (_backlog(location, state, counts, samples) for state in STATES)
     own = [samples[queue.address] for queue in location.every_queue if queue.address in samples]
+    is_stalled = any(time and now - time > _STALLED_AFTER for time in (active.oldest, waiting.next_due))
+    is_age_unseen = active.count and not active.oldest and not location.sessions
     return HandlerStatus(
         location=location,
         active=active,
         waiting=waiting,
         dead=dead,
-        is_stalled=any(time and now - time > _STALLED_AFTER for time in (active.oldest, waiting.next_due)),
+        is_stalled=is_stalled or (None if is_age_unseen else False),
         problems=tuple(sample.problem for sample in own if sample.problem),
     )
 

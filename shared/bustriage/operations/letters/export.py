@@ -51,12 +51,9 @@ def from_row(row: dict[str, Any]) -> Letter:
     ((form, content),) = row["body"].items()
     if form not in ("text", "base64", "value", "sequence"):
         raise ValueError(f"unknown kind of body {form!r}")
+    body = b64decode(content, validate=True) if form == "base64" else b""
     message = Message(
-        body=content.encode()
-        if form == "text"
-        else b64decode(content, validate=True)
-        if form == "base64"
-        else b"",
+        body=content.encode() if form == "text" else body,
         amqp_body=(form, from_json(content)) if form in ("value", "sequence") else None,
         properties={name: from_json(value) for name, value in row["properties"].items()},
         **{name: row["system"].get(name) for name in SYSTEM_PROPERTIES},
@@ -99,9 +96,8 @@ def _read_text(path: Path) -> str:
 
 def digest(letter: Letter) -> str:
     """The same for a row that is written twice, and another once it is edited."""
-    return sha256(json.dumps(to_row(replace(letter, is_backup=False)), sort_keys=True).encode()).hexdigest()[
-        :32
-    ]
+    row = json.dumps(to_row(replace(letter, is_backup=False)), sort_keys=True)
+    return sha256(row.encode()).hexdigest()[:32]
 
 
 def _next_row(text: str, start: int) -> int:
@@ -142,7 +138,8 @@ class ExportFile(AbstractContextManager["ExportFile"]):
         self._file.close()
 
     def add(self, letters: Iterable[Letter], *, flush: bool = False) -> None:
-        data = b"".join(json.dumps(to_row(letter)).encode() + b"\n" for letter in letters)
+        self._rows = [json.dumps(to_row(letter)).encode() + b"\n" for letter in letters]
+        data = b"".join(self._rows)
         self._start = self._end = self._file.seek(0, os.SEEK_END)
         try:
             while (written := self._end - self._start) < len(data):
@@ -157,11 +154,11 @@ class ExportFile(AbstractContextManager["ExportFile"]):
         """For letters that are about to be removed. They are on disk when it returns."""
         self.add((replace(letter, is_backup=True) for letter in letters), flush=True)
 
-    def take_back(self) -> None:
-        """Undoes the latest addition, unless someone else has added to the file since."""
+    def take_back(self, keep: int = 0) -> None:
+        """Undoes the latest addition but for its first rows, unless someone else has added since."""
         with suppress(OSError):
             if self._file.seek(0, os.SEEK_END) == self._end:
-                self._file.truncate(self._start)
+                self._file.truncate(self._start + sum(map(len, self._rows[:keep])))
 
 
 def _body(message: Message) -> dict[str, Any]:

@@ -132,8 +132,8 @@ class Grouping:
 
     def add(self, letter: Letter) -> None:
         # A policy may give one fault different categories over time.
-        found = self._by.value(letter) if self._by else None
-        value = None if found is None else as_json(found)[:_LONGEST_VALUE]
+        by = self._by
+        value = as_json(by.value(letter))[:_LONGEST_VALUE] if by and by.values(letter) else None
         key = letter.fingerprint, letter.category if letter.is_classified else "", value
         if key not in self._groups:
             if len(self._groups) == MAX_GROUPS:

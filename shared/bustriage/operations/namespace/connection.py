@@ -1,16 +1,7 @@
 """One namespace: its clients, and what the admin API says is in it."""
 
 import asyncio
-from collections.abc import (
-    AsyncIterable,
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Collection,
-    Iterable,
-    Iterator,
-    Sequence,
-)
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -99,7 +90,7 @@ class Namespace:
             return [_entity(*each) for each in found]
         return None
 
-    async def counts(self, of: Collection[Queue] | None = None) -> Counts:
+    async def counts(self, of: Sequence[Queue] | None = None) -> Counts:
         """Of some queues' entities, or of all. Empty if the admin API does not say."""
         admin = self._admin
         if of is not None and self.admin_problem:
@@ -147,7 +138,7 @@ class Namespace:
             found += ((Source(topic.name, each.name), each, topic) for each in listed)
         return found
 
-    async def _all(self, pages: AsyncIterable[Any]) -> list[Any]:
+    async def _all(self, pages: AsyncIterator[Any]) -> list[Any]:
         items = []
         await self.pacer.spend(_CREDITS_FOR_A_REQUEST)
         async for item in pages:

@@ -232,9 +232,8 @@ async def _found_by_trying(
     if wanted is None and (only := namespace.target.entity_path):
         wanted = EntityName.parse(only)
     if wanted is None and not declared:
-        raise OperationError(
-            f"The namespace cannot be listed. {namespace.admin_problem}", Remedy.NAME_AN_ENTITY
-        )
+        problem = f"The namespace cannot be listed. {namespace.admin_problem}"
+        raise OperationError(problem, Remedy.NAME_AN_ENTITY)
     if wanted is None or (declared := _matching(declared, wanted)):
         sources = [location.source for location in declared]
         retry_queues = [location.retry_queue for location in declared]

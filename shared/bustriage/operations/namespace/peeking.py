@@ -18,7 +18,7 @@ STANDARD_SHARE = 400
 _BUSY_WAITS = [timedelta(seconds=seconds) for seconds in (2, 4, 8, *[10] * 12)]
 _PARTITION_SHIFT = 48
 _TURNS_TO_SEND = 3
-SHARE_FROM_THE_FRONT = 5
+_SHARE_FROM_THE_FRONT = 5
 
 
 class Pacer:
@@ -93,7 +93,7 @@ async def peek_both_ends(
 ) -> AsyncGenerator[ServiceBusReceivedMessage, None]:
     """Some of the oldest, and more of the newest, since those show what is failing now."""
     front = 0
-    async for message in peek_all(receiver, pacer, most=-(-most // SHARE_FROM_THE_FRONT)):
+    async for message in peek_all(receiver, pacer, most=-(-most // _SHARE_FROM_THE_FRONT)):
         front, most = number_of(message), most - 1
         yield message
     # There is no peek from the back, so the end is sought in steps that double and then halve.

@@ -44,6 +44,7 @@ class Reading:
         job: Job | None = None,
         *,
         sample: int | None = None,
+        oldest_only: bool = False,
         counts: Counts | None = None,
         after: Mapping[Queue, int] | None = None,
     ) -> None:
@@ -58,6 +59,7 @@ class Reading:
         self.gaps: list[str] = []
         self.has_ended = False
         self._namespace, self._job, self._sample = namespace, job or Job(), sample
+        self._is_from_both_ends = not oldest_only
 
     @property
     def is_whole(self) -> bool:
@@ -105,7 +107,7 @@ class Reading:
         may_receive = queue.is_dead_letter_queue and self._sample is None
         if not (may_receive and queue.partitioned):
             async with self._namespace.receiver(queue) as receiver:
-                if self._sample is not None and (size is None or size > self._sample):
+                if self._sample and self._is_from_both_ends and (size is None or size > self._sample):
                     peeking = peek_both_ends(receiver, pacer, self._sample)
                 else:
                     peeking = peek_all(receiver, pacer, start, most=self._sample)

@@ -79,13 +79,14 @@ class Sweep:
             return len(numbers - left)
         return len(numbers)
 
-    async def count_gone(self, letters: Sequence[Letter]) -> int:
-        """After a removal that failed, perhaps part of the way. None count unless a peek shows it."""
-        numbers = {letter.sequence_number for letter in letters}
+    async def gone(self, letters: Sequence[Letter]) -> list[bool] | None:
+        """Of each, after a removal that failed part of the way. None if a peek cannot show it."""
+        numbers = [letter.sequence_number for letter in letters]
         with suppress(AzureError):
             if not (self._queue.partitioned or is_from_a_partition(max(numbers))):
-                return len(numbers - await self._still_there(numbers))
-        return 0
+                there = await self._still_there(set(numbers))
+                return [number not in there for number in numbers]
+        return None
 
     async def _stand_aside(self, blocked_for: timedelta) -> None:
         """Waits out the locks of a killed command, but gives way to one that is at work."""

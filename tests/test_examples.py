@@ -1,7 +1,10 @@
 """The example app. Each check has its own process, because this repository has a `function_app` too."""
 
+import re
 import subprocess
 import sys
+
+import pytest
 
 from tests.support import NODE_MODULES, ROOT, program
 
@@ -24,3 +27,35 @@ def test_mypy_accepts_it():
 
 def test_pyright_accepts_it():
     assert_passes(program("pyright", NODE_MODULES / ".bin"), "--warnings", "--pythonpath", sys.executable)
+
+
+SIGNATURES = """
+from collections.abc import Iterator
+import azure.functions as func
+from bustriage import Triage
+
+triage = Triage(func.FunctionApp())
+
+@triage.resource(shared=True)
+def names() -> list[str]: return []
+
+@triage.around
+def timed(size: set[int]) -> Iterator[None]: yield
+
+@triage.queue("orders")
+def ship(order: int, known: list[str]) -> None: ...
+
+ship("7", [])
+names(1)
+timed()
+"""
+
+
+@pytest.mark.parametrize("checker", ["mypy", "pyright"])
+def test_a_type_checker_sees_through_the_decorators(checker, tmp_path):
+    (tmp_path / "app.py").write_text(SIGNATURES)
+    command = [sys.executable, "-m", "mypy", "--config-file=", f"--cache-dir={SHOP / '.mypy_cache'}"]
+    if checker == "pyright":
+        command = [program("pyright", NODE_MODULES / ".bin"), "--pythonpath", sys.executable]
+    output = subprocess.run([*command, "app.py"], cwd=tmp_path, capture_output=True, text=True).stdout
+    assert re.findall(r"app\.py:(\d+).* error", output) == ["17", "18", "19"], output

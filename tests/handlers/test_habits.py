@@ -8,13 +8,15 @@ from datetime import timedelta
 from functools import wraps
 from runpy import run_path
 
+import azure.durable_functions as df
 import azure.functions as func
 import msgspec
 import pytest
 
 from bustriage import ConfigurationError, Context, Policy, Triage
+from bustriage.sandbox.indexing import functions_of
 from bustriage.testing import Sandbox, load_app
-from tests.support import sandbox_for
+from tests.support import app_for, raising, sandbox_for
 
 
 async def pay(paid):
@@ -153,3 +155,42 @@ def test_the_sandboxs_message_has_what_the_host_gives():
     sandbox_for(handler).deliver("jobs", 1, subject="Placed", message_id="m1", time_to_live=timedelta(1))
     # The host's binding data has the expiry, but no time to live.
     assert seen == [("Placed", "m1", 1, None)]
+
+
+def test_a_test_gives_the_durable_client():
+    app, started = df.DFApp(), []
+
+    @Triage(app).queue("jobs")
+    @app.durable_client_input(client_name="client", task_hub="shop")
+    async def start(body: int, client):
+        client.append(body)
+
+    assert "Sandbox(resources=)" in Sandbox(app).deliver("jobs", 1).dead_letter.description
+    assert Sandbox(app, resources={df.DurableOrchestrationClient: started}).deliver("jobs", 2).completed
+    hubs = [each.get_bindings()[1].get_dict_repr()["taskHub"] for each in functions_of(app)]
+    assert (started, hubs) == ([2], ["shop", "shop"])
+
+
+@pytest.mark.parametrize(("retry", "names"), [(None, ["work"]), ("false", ["work", "work_retry"])])
+def test_disabling_a_handler_stops_its_retries_unless_they_are_asked_for(monkeypatch, retry, names):
+    monkeypatch.setenv("AzureWebJobs_work_Disabled", "True")
+    if retry:
+        monkeypatch.setenv("AzureWebJobs.work_retry.Disabled", retry)
+    app = app_for(raising(ConnectionResetError()), name="work", policy=Policy.hot(max_attempts=2))
+    assert [each.get_function_name() for each in functions_of(app)] == names
+    assert Sandbox(app).deliver("jobs", 1).attempts == 2
+
+
+@pytest.mark.parametrize(("fails", "calls", "left"), [(False, 1, 0), (True, 10, 1)])
+def test_a_plain_trigger_on_a_dead_letter_queue_runs(fails, calls, left):
+    app, reasons = app_for(lambda body: None), []
+
+    @app.service_bus_queue_trigger("letter", "ServiceBus", "jobs/$deadletterqueue")
+    def mourn(letter):
+        reasons.append(letter.dead_letter_reason)
+        if fails:
+            raise ConnectionResetError
+
+    sandbox = Sandbox(app)
+    assert sandbox.deliver("jobs", "{").dead_letter.reason == "PERMANENT_MALFORMED"
+    assert (reasons, len(sandbox.waiting("jobs/$DeadLetterQueue"))) == (["PERMANENT_MALFORMED"] * calls, left)

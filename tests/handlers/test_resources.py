@@ -372,3 +372,29 @@ def test_a_resource_is_never_read_from_the_body(app, triage):
 
     with pytest.raises(ConfigurationError, match="Put the body first"):
         app.get_functions()
+
+
+def test_a_shared_resource_closes_in_the_task_that_opened_it():
+    app, tasks = func.FunctionApp(), []
+    triage = Triage(app)
+
+    @triage.resource(shared=True)
+    async def group() -> AsyncIterator[asyncio.TaskGroup]:
+        tasks.append(asyncio.current_task())
+        yield asyncio.TaskGroup()
+        tasks.append(asyncio.current_task())
+
+    @triage.queue("jobs")
+    async def work(body: int, group: asyncio.TaskGroup): ...
+
+    with Sandbox(app) as sandbox:
+        assert sandbox.deliver("jobs", 1).completed
+    opener, closer = tasks
+    assert opener is closer
+
+
+def test_a_resource_of_plain_text_needs_a_label():
+    def region() -> str: ...
+
+    with pytest.raises(ConfigurationError, match="would fill every str parameter"):
+        Triage(func.FunctionApp()).resource(region)

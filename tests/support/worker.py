@@ -92,7 +92,7 @@ class Worker:
         self.logs = []
         self._reader, self._writer, self._replies = reader, writer, {}
 
-    async def deliver(self, function, stored):
+    async def deliver(self, function, stored, **bindings):
         """Invoke a function with a locked message. Returns the error that reached the host, if any."""
         token, invocation = stored.lock_token, str(uuid4())
         self._replies[invocation] = asyncio.get_running_loop().create_future()
@@ -101,7 +101,7 @@ class Worker:
         order = {
             "invocation_id": invocation,
             "function_id": self.functions[function]["id"],
-            "input_data": [body],
+            "input_data": [body, *({"name": n, "data": {"string": text}} for n, text in bindings.items())],
             "trigger_metadata": trigger_metadata(stored),
             "trace_context": {"trace_parent": TRACE_PARENT},
         }

@@ -11,8 +11,8 @@ from bustriage.adapters.settings.connection import ConnectionTarget
 from bustriage.adapters.settings.host_json import HostJson
 from bustriage.cli.connecting import NamespaceOption, errors_explained
 from bustriage.cli.terminal import out
-from bustriage.operations.checks.check import check_host, check_namespace, check_settings, session_windows
-from bustriage.sandbox.indexing import endpoints_of, load_app
+from bustriage.operations.checks import check as checks
+from bustriage.sandbox.indexing import endpoints_of, load_app, plain_triggers
 
 
 def check(
@@ -27,17 +27,18 @@ def check(
 ) -> None:
     """Compare an app with its host.json and, given a connection, with the namespace."""
     with errors_explained("the Reader role on it, or a key with the Manage right"):
-        handlers = endpoints_of(load_app(directory))
-        problems, unchecked = list(check_host(handlers, HostJson(directory))), []
+        handlers = endpoints_of(app := load_app(directory))
+        read = {str(trigger.source).lower() for trigger in plain_triggers(app)}
+        problems, unchecked = list(checks.check_host(handlers, HostJson(directory))), []
         for handler in handlers:
-            problems += check_settings(handler)
+            problems += *checks.check_settings(handler), *checks.check_dead_letter_triggers(handler, read)
             target = ConnectionTarget(connection or handler.connection, namespace)
             if offline or not (connection or target.is_set) or target.entity_path:
                 unchecked.append(str(handler.source))
                 continue
             try:
                 with opened_admin(target) as admin:
-                    problems += check_namespace(handler, admin, emulated=target.is_emulator)
+                    problems += checks.check_namespace(handler, admin, emulated=target.is_emulator)
             except AzureError:
                 # An app's emulator need not be running, and before version 2.0 it has no admin API.
                 if connection or not target.is_emulator:
@@ -48,7 +49,7 @@ def check(
         out.print(f"{problem.place}: {problem.what}", style="red")
         out.print(f"  Fix: {problem.fix}")
     out.print(f"Handlers: {len(handlers)}. Findings: {len(problems)}.")
-    for window in session_windows(handlers):
+    for window in checks.session_windows(handlers):
         out.print(window)
     if unchecked:
         out.print(f"Not compared with a namespace: {', '.join(unchecked)}. Use --namespace to do that.")

@@ -46,6 +46,10 @@ class Route(NamedTuple):
         self.resources.check()
         _ = self.signature.takes_resources, self.hook_needs()
 
+    def asks_for(self, kind: object) -> bool:
+        """Whether a call of the handler or its hook opens the resource of that type."""
+        return self.resources.leads_to(kind, [*self.signature.needs, *self.hook_needs().values()])
+
     def body(self, delivery: Delivery, state: RetryState) -> Any:
         """The argument that carries the body."""
         if self.refusal is not None:

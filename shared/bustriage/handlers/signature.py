@@ -73,8 +73,12 @@ class Signature:
 
     @cached_property
     def takes_resources(self) -> bool:
+        return bool(self.needs)
+
+    @property
+    def needs(self) -> list[Need]:
         """Raises if nothing provides one of its parameters."""
-        return any(isinstance(gets, Need) for _, gets in self._wanted)
+        return [gets for _, gets in self._wanted if isinstance(gets, Need)]
 
     @cached_property
     def _wanted(self) -> list[tuple[Parameter, _Gets | Need]]:

@@ -20,7 +20,7 @@ from azure.functions.servicebus import ServiceBusMessage
 from bustriage.adapters.functions.invocation import invoke
 from bustriage.classification.categories import Category
 from bustriage.classification.errors import MessageProcessingError
-from bustriage.messages.message import SYSTEM_PROPERTIES
+from bustriage.messages.message import DESCRIPTION, REASON, SYSTEM_PROPERTIES
 from bustriage.pipeline.runtime import Runtime
 from bustriage.sandbox.entity import Stored
 from bustriage.sandbox.indexing import Trigger
@@ -91,6 +91,8 @@ def _received(stored: Stored) -> ServiceBusMessage:
         "sequence_number": stored.sequence_number,
         "enqueued_time_utc": stored.enqueued_at,
         "expires_at_utc": stored.expires_at,
+        "dead_letter_reason": properties.get(REASON),
+        "dead_letter_error_description": properties.get(DESCRIPTION),
     }
     metadata = {
         name.title().replace("_", ""): Datum(json.dumps(value, default=as_json), "json")

@@ -158,6 +158,10 @@ class Broker:
         entity.offer(stored)
         self._notify()
 
+    def set_aside(self, lock_token: str) -> None:
+        """Unlock, and deliver it no more."""
+        self._unlock(lock_token)
+
     def lose_lock(self, lock_token: str) -> None:
         entity, stored = self._locked(lock_token)
         stored.failed_deliveries += 1

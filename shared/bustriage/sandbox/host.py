@@ -1,8 +1,9 @@
 """A stand-in for the Functions host: feeds an app's triggers from the sandbox broker."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
 from random import Random
@@ -12,7 +13,6 @@ import azure.functions as func
 
 from bustriage.adapters.functions.invocation import observe
 from bustriage.handlers.resources.provider import key_of, type_name
-from bustriage.handlers.resources.shared import SharedResources
 from bustriage.messages.message import Message, Source
 from bustriage.pipeline.record import Record
 from bustriage.pipeline.runtime import Runtime
@@ -22,7 +22,7 @@ from bustriage.sandbox.broker import Broker, check_sendable
 from bustriage.sandbox.clock import SkippingClock
 from bustriage.sandbox.crash import Crash
 from bustriage.sandbox.entity import BrokerError, EntitySettings, Stored
-from bustriage.sandbox.indexing import Trigger, skipped_functions, skipped_triggers, triggers_of
+from bustriage.sandbox.indexing import Trigger, plain_triggers, skipped_functions, triggers_of
 from bustriage.sandbox.instances import Instances
 from bustriage.sandbox.ports import BrokerSender, BrokerSettler, MemoryTable
 from bustriage.sandbox.results import DeadLetteredMessage, Result, Sent, outcome_if_gone
@@ -30,6 +30,7 @@ from bustriage.sandbox.results import DeadLetteredMessage, Result, Sent, outcome
 # The host's default for maxConcurrentCalls, on each instance.
 CONCURRENT_CALLS = 16
 DUPLICATE_WINDOW = timedelta(days=1)
+_DELIVERIES_OF_A_LETTER = 10
 
 
 class Host:
@@ -46,8 +47,6 @@ class Host:
         self.clock = clock or SkippingClock()
         self.broker = Broker(self.clock.now)
         self.triggers = triggers_of(app)
-        self._replacements = _replacements(resources or {}, self.triggers)
-        self._to_close = AsyncExitStack()
         self.on_record: Callable[[Result, Record], None] = lambda result, record: None
         self.skipped = skipped_functions(app)
         # A function raised to the host, which abandons its message.
@@ -58,20 +57,25 @@ class Host:
         # Lets a test put faults between the pipeline and the broker.
         self.intercept: Callable[[Runtime, Stored], Runtime] = lambda runtime, stored: runtime
         self.table = MemoryTable(self.clock, is_up=shared_state)
-        self.instances = Instances(instances, self.clock, self.table, Random(seed))
+        given = _replacements(resources or {}, self.triggers)
+        self.instances = Instances(instances, self.clock, self.table, Random(seed), given)
         self._random = Random(seed)
         self._sent: list[Sent] = []
+        # Dead letters that a trigger was given, and how often it has had each.
+        self._taken: dict[Result, DeadLetteredMessage] = {}
+        self._times_taken = Counter[Stored]()
         # For each trigger, the deliveries in flight by lock token, and the session that each one holds.
         self._in_flight: dict[Trigger, dict[str, str | None]] = {t: {} for t in self.triggers}
         self._changed = asyncio.Event()
         self.clock.on_pause = self._changed.set
         self.broker.on_change.append(self._changed.set)
         for trigger in self.triggers:
-            self._provision(trigger)
-        for trigger in skipped_triggers(app):
+            if not trigger.dead_letters_of:
+                self._provision(trigger.source, trigger)
+        for trigger in plain_triggers(app):
             # Nothing reads these, but what is sent to them waits there.
-            if str(trigger.source) not in self.broker:
-                self._provision(trigger)
+            if str(source := trigger.dead_letters_of or trigger.source) not in self.broker:
+                self._provision(source, trigger)
 
     def send(
         self, path: str, message: Message, *, line: int | None = None, after: timedelta | None = None
@@ -98,6 +102,7 @@ class Host:
             trigger
             for trigger in self.triggers
             if (str(trigger.source) if subscription else trigger.source.name).lower() == wanted.lower()
+            and not trigger.dead_letters_of
         ]
         if not readers:
             targets = sorted({trigger.source.name for trigger in self.triggers if not trigger.is_retry})
@@ -114,7 +119,7 @@ class Host:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-        await self._to_close.aclose()
+        await self.instances.opened.aclose()
 
     async def run(self, *, until: datetime | None = None, unless: Callable[[], bool] = lambda: False) -> None:
         """Deliver until nothing is left, the clock reaches `until`, or `unless` holds."""
@@ -147,7 +152,8 @@ class Host:
         """Each message's fate with each handler, read from what the broker now holds."""
         results = [result for sent in self._sent for result in sent.results.values()]
         for result in results:
-            result.outcome, result.dead_letter = outcome_if_gone(result), None
+            result.dead_letter = self._taken.get(result)
+            result.outcome = "dead-lettered" if result.dead_letter else outcome_if_gone(result)
         for trigger in self.triggers:
             entity = self.broker.entity(str(trigger.source))
             for stored in entity.dead_letters or ():
@@ -161,8 +167,7 @@ class Host:
     def _next_due(self) -> datetime | None:
         return min(filter(None, (self.clock.timers.next_due(), self.broker.timers.next_due())), default=None)
 
-    def _provision(self, trigger: Trigger) -> None:
-        source = trigger.source
+    def _provision(self, source: Source, trigger: Trigger) -> None:
         if str(source) in self.broker:
             raise ConfigurationError(
                 f"Function {trigger.name}: another trigger already uses the name '{source}'"
@@ -180,7 +185,7 @@ class Host:
     def _follow(self, path: str, line: int) -> Sent:
         sent = Sent(line)
         for trigger in self.triggers:
-            if trigger.source.name.lower() == path.lower():
+            if trigger.source.name.lower() == path.lower() and not trigger.dead_letters_of:
                 sent.result(trigger.home)
         self._sent.append(sent)
         return sent
@@ -199,9 +204,21 @@ class Host:
                 free = (session for session in entity.ready_sessions() if session not in held)
                 if (session := next(free, "")) == "":
                     break
-                if stored := self.broker.receive(entity, session):
+                if (stored := self.broker.receive(entity, session)) and self._may_deliver(trigger, stored):
                     in_flight[lock_token := stored.lock_token or ""] = session
                     self.clock.spawn(partial(self._invoke, trigger, stored, lock_token))
+
+    def _may_deliver(self, trigger: Trigger, stored: Stored) -> bool:
+        """A dead-letter queue redelivers without end, so the sandbox leaves a letter there at some point."""
+        if not (source := trigger.dead_letters_of):
+            return True
+        homes = (each.home for each in self.triggers if str(each.source).lower() == str(source).lower())
+        result = self._sent_as(stored).result(next(homes, str(source)))
+        self._taken[result] = DeadLetteredMessage.of(stored.message)
+        self._times_taken[stored] += 1
+        if self._times_taken[stored] > _DELIVERIES_OF_A_LETTER:
+            self.broker.set_aside(stored.lock_token or "")
+        return stored.lock_token is not None
 
     async def _invoke(self, trigger: Trigger, stored: Stored, lock_token: str) -> None:
         sent, crash = self._sent_as(stored), Crash(self._take_crash)
@@ -257,9 +274,6 @@ class Host:
             return self._follow(queue, sent.line)
 
         instance = self.instances.pick(trigger.name)
-        if instance.shared_resources is None:
-            instance.shared_resources = SharedResources(self._replacements)
-            self._to_close.push_async_callback(instance.shared_resources.close)
         return Runtime(
             clock=instance.own_clock,
             random=self._random,

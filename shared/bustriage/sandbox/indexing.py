@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -39,6 +39,15 @@ class Trigger:
     @property
     def is_retry(self) -> bool:
         return self.endpoint is not None and self.endpoint.source != self.source
+
+    @property
+    def dead_letters_of(self) -> Source | None:
+        """For a plain trigger on a dead-letter queue."""
+        name, subscription = self.source.name, self.source.subscription
+        path, _, last = (subscription or name).rpartition("/")
+        if last.lower() != "$deadletterqueue":
+            return None
+        return Source(name, path) if subscription else Source(path)
 
     @property
     def home(self) -> str:
@@ -79,7 +88,14 @@ def load_app(directory: str | Path = ".") -> func.FunctionApp:
 
 
 def triggers_of(app: func.FunctionApp) -> list[Trigger]:
-    return [_trigger(function) for function in _bus_functions(app) if not _obstacle(function)]
+    """Whether or not they are disabled, so a handler's retry trigger comes from its endpoint."""
+    triggers = []
+    for trigger in (_trigger(function) for function in _bus_functions(app) if not _obstacle(function)):
+        if not trigger.is_retry:
+            triggers.append(trigger)
+            if retry_queue := trigger.endpoint and trigger.endpoint.retry_queue:
+                triggers.append(replace(trigger, name=f"{trigger.name}_retry", source=Source(retry_queue)))
+    return triggers
 
 
 def skipped_functions(app: func.FunctionApp) -> list[str]:
@@ -91,13 +107,14 @@ def skipped_functions(app: func.FunctionApp) -> list[str]:
     ]
 
 
-def skipped_triggers(app: func.FunctionApp) -> list[Trigger]:
+def plain_triggers(app: func.FunctionApp) -> list[Trigger]:
+    """Those that are not bustriage's, also if the sandbox cannot run them."""
     triggers = []
-    for function in filter(_obstacle, _bus_functions(app)):
+    for function in _bus_functions(app):
         # A function that does not run need not have its settings.
         with suppress(ConfigurationError):
             triggers.append(_trigger(function))
-    return triggers
+    return [trigger for trigger in triggers if not trigger.endpoint]
 
 
 def _bus_functions(app: func.FunctionApp) -> list[Any]:
@@ -105,6 +122,8 @@ def _bus_functions(app: func.FunctionApp) -> list[Any]:
 
 
 def _obstacle(function: Any) -> str | None:
+    if hasattr(function.get_user_function(), ENDPOINT):
+        return None
     if "many" in str(function.get_trigger().get_dict_repr().get("cardinality")).lower():
         return "batches"
     return "input or output bindings" if len(function.get_bindings()) > 1 else None

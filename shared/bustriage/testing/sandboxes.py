@@ -34,6 +34,7 @@ class _Base:
         self._outcomes = Outcomes()
         self._host.on_handler_error = self._outcomes.note
         cancel_when_dropped(self, clock.tasks)
+        cancel_when_dropped(self, self._host.instances.keepers)
         for line in self._host.skipped:
             logging.getLogger("bustriage.sandbox").warning(line)
 

@@ -41,5 +41,6 @@ def _misplaced(handler: Callable[..., Any]) -> ConfigurationError:
     return ConfigurationError(
         f"Handler {getattr(handler, '__name__', '')} also has a decorator of azure-functions. In place of "
         "@app.function_name, pass name= to bustriage's decorator. In place of a binding, use ctx.send or the "
-        "service's own client: the host writes bindings after the message is completed, so they can be lost"
+        "service's own client: the host writes bindings after the message is completed, so they can be lost. "
+        "For the Durable client, annotate a parameter with DurableOrchestrationClient"
     )

@@ -8,13 +8,14 @@ from weakref import WeakKeyDictionary
 
 import azure.functions as func
 
+from bustriage.adapters.functions import durable
 from bustriage.adapters.functions.clients import Clients
 from bustriage.adapters.functions.decorators import before_indexing, refuse_decorated, refuse_later_decorators
 from bustriage.adapters.functions.function_names import FunctionNames
 from bustriage.adapters.functions.host_objects import HOST_TYPES
 from bustriage.adapters.functions.invocation import trigger_function
 from bustriage.adapters.functions.router import F, RouteOptions, Router
-from bustriage.adapters.settings.app_settings import resolve
+from bustriage.adapters.settings.app_settings import is_disabled, resolve
 from bustriage.adapters.settings.host_json import HostJson, app_directory
 from bustriage.adapters.settings.overrides import with_overrides
 from bustriage.adapters.telemetry.worker_tracing import prepare_worker_tracing
@@ -60,6 +61,7 @@ class Triage:
         self._function_names = _names.setdefault(app, FunctionNames())
         self._entities: set[str] = set()
         self._resources = Resources()
+        self._durable_options: dict[str, dict[str, Any]] = {}
 
     def queue(self, queue: str, **options: Unpack[EntityOptions]) -> Callable[[F], F]:
         """Handle a queue. Retries go through `<queue>.retry`, which must exist.
@@ -132,9 +134,11 @@ class Triage:
         return Clients(self._connection_name, web_sockets=self._host_json.web_sockets)
 
     def _register(self, function: F, written: Source, options: EntityOptions) -> F:
+        function, durable_options = durable.without_client_input(self._app, function)
         refuse_decorated(function)
         python_name = getattr(function, "__name__", "handler")
         name = options.get("name") or self._function_names.choose(python_name, _resolved(written))
+        self._durable_options[name] = durable_options
         self._add_endpoint(
             name, written, OneRoute(self._route(function, name, options, {})), options, [function]
         )
@@ -145,6 +149,7 @@ class Triage:
     ) -> Route:
         refuse_decorated(function)
         _refuse_unknown(own, RouteOptions)
+        durable.provide_client(self._resources)
         policy = self._merged_policy(name, entity.get("policy"), own.get("policy"))
         if policy.max_delivery_count != self._merged_policy(name, entity.get("policy")).max_delivery_count:
             raise ConfigurationError(
@@ -188,9 +193,10 @@ class Triage:
             routes=routes,
         )
         trigger = self._add_trigger(endpoint, name, written, str(source))
-        before_indexing(trigger, routes.check)
         before_indexing(trigger, lambda: refuse_later_decorators(self._app, handlers))
-        if endpoint.retry_queue:
+        # The host knows nothing of the pair, so a handler that is disabled would go on with its retries.
+        is_paused = is_disabled(name) and is_disabled(f"{name}_retry") is None
+        if endpoint.retry_queue and not is_paused:
             self._add_trigger(endpoint, f"{name}_retry", Source(endpoint.retry_queue), endpoint.retry_queue)
 
     def _add_trigger(self, endpoint: Endpoint, name: str, binding: Source, entity: str) -> object:
@@ -213,7 +219,14 @@ class Triage:
             decorate = self._app.service_bus_queue_trigger(queue_name=binding.name, **options)
         function = trigger_function(endpoint, entity, self._clients.runtime)
         function.__name__ = name
-        return decorate(function)
+        trigger = decorate(function)
+
+        def complete() -> None:
+            endpoint.routes.check()
+            durable.bind_client_if_needed(trigger, endpoint, self._durable_options.get(endpoint.name, {}))
+
+        before_indexing(trigger, complete)
+        return trigger
 
 
 def _source(entity: str, subscription: str | None = None) -> Source:

@@ -52,6 +52,13 @@ def connection_section(*names: str) -> Section:
     return next((section for section in sections if section.exists), Section(names[0]))
 
 
+def is_disabled(function: str) -> bool | None:
+    """None if no setting says either way."""
+    values = (app_setting(separator.join(("AzureWebJobs", function, "Disabled"))) for separator in "._")
+    value = next(filter(None, values), None)
+    return None if value is None else value.lower() in ("true", "1")
+
+
 def resolve(name: str) -> str:
     """Replace each `%Setting%` in the name of an entity or a connection."""
 

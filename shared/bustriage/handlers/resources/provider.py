@@ -22,7 +22,11 @@ class Provider:
         written = as_written(function)
         self.function, self.is_shared = function, is_shared
         self.name: str = getattr(function, "__name__", written.__name__)
-        self.is_async = inspect.iscoroutinefunction(written) or inspect.isasyncgenfunction(written)
+        # A decorator may make a sync function async.
+        self.is_async = any(
+            inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
+            for each in (written, function)
+        )
         self.yields = is_generator(function)
 
     def provided_type(self) -> object:
@@ -37,6 +41,12 @@ class Provider:
             raise ConfigurationError(
                 f"Resource {self.name}: annotate the type that it provides, as in '-> Connection', or "
                 "'-> Iterator[Connection]' if it yields"
+            )
+        if kind in (str, bytes, int, float, bool):
+            name = type_name(kind)
+            raise ConfigurationError(
+                f"Resource {self.name} would fill every {name} parameter. Label it, as in "
+                f"Annotated[{name}, '{self.name}'], there and on the parameters"
             )
         return kind
 

@@ -1,7 +1,7 @@
 """`Resources`: which provider a parameter gets its value from."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from inspect import Parameter
 from typing import Any, NamedTuple
@@ -65,6 +65,14 @@ class Resources:
         if provider not in self._needs:
             self._needs[provider] = self.keywords_for(provider.function, f"Resource {provider.name}")
         return self._needs[provider]
+
+    def leads_to(self, key: object, needs: Iterable[Need]) -> bool:
+        """Whether a call with these needs opens that resource."""
+        pending = [*needs, *(need for each in self.arounds for need in self.needs_of(each).values())]
+        for need in pending:
+            if provider := self.providers.get(need.key):
+                pending += (each for each in self.needs_of(provider).values() if each not in pending)
+        return Need(key) in pending
 
     def check(self) -> None:
         checked: set[Provider] = set()

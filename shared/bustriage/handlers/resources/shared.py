@@ -16,8 +16,11 @@ from bustriage.handlers.resources.provider import Provider, awaited
 
 
 class SharedResources:
-    def __init__(self, given: Mapping[object, object] | None = None) -> None:
-        """`given` has ready values by type. Their providers are never called, shared or not."""
+    def __init__(
+        self, given: Mapping[object, object] | None = None, keepers: set[asyncio.Task[None]] | None = None
+    ) -> None:
+        """`given` has ready values by type, whose providers are not called. `keepers` gets its tasks."""
+        self._keepers = set() if keepers is None else keepers
         self.given = given or {}
         self._openings: dict[Callable[..., Any], asyncio.Task[tuple[object, BaseException | None]]] = {}
         self._opened = AsyncExitStack()
@@ -59,9 +62,30 @@ class SharedResources:
         return value, None
 
     async def _open_async(self, provider: Provider, arguments: Mapping[str, object]) -> object:
-        value, manager = await provider.open_async(arguments)
-        self._opened.push_async_exit(manager)
-        return value
+        """In a task that later closes it too, as a task group or a context variable's token demands."""
+        opened, closing = asyncio.Future[object](), asyncio.Event()
+
+        async def keep_open() -> None:
+            value, manager = await provider.open_async(arguments)
+            opened.set_result(value)
+            await closing.wait()
+            await manager.__aexit__(None, None, None)
+
+        async def close() -> None:
+            closing.set()
+            await keeper
+
+        self._keepers.add(keeper := asyncio.create_task(keep_open()))
+        keeper.add_done_callback(self._keepers.discard)
+        try:
+            await asyncio.wait(list[asyncio.Future[Any]]([opened, keeper]), return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            if not opened.done():
+                keeper.cancel()
+        if not opened.done():
+            await keeper
+        self._opened.push_async_callback(close)
+        return opened.result()
 
     async def _open_sync(self, provider: Provider, arguments: Mapping[str, object]) -> object:
         """Off the event loop, on a thread that later closes it too."""

@@ -1,7 +1,7 @@
 """Compares an app's handlers with its host.json and with the entities in a namespace."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from azure.core.exceptions import ResourceNotFoundError
 from azure.servicebus.management import ServiceBusAdministrationClient
 
-from bustriage.adapters.settings.app_settings import app_setting
+from bustriage.adapters.settings.app_settings import is_disabled
 from bustriage.adapters.settings.connection import entity_path
 from bustriage.adapters.settings.host_json import HostJson
 from bustriage.handlers.endpoint import Endpoint
@@ -92,7 +92,7 @@ def check_settings(endpoint: Endpoint) -> Iterator[Problem]:
             f"Its EntityPath limits it to {only}, so {' and '.join(unreachable)} cannot be reached.",
             "Use a connection string for the whole namespace, without EntityPath, or an identity.",
         )
-    if endpoint.retry_queue and _is_disabled(f"{endpoint.name}_retry") and not _is_disabled(endpoint.name):
+    if endpoint.retry_queue and is_disabled(f"{endpoint.name}_retry") and not is_disabled(endpoint.name):
         yield Problem(
             f"{endpoint.name}_retry",
             f"An app setting disables this function, so nothing reads {endpoint.retry_queue}.",
@@ -100,9 +100,12 @@ def check_settings(endpoint: Endpoint) -> Iterator[Problem]:
         )
 
 
-def _is_disabled(function: str) -> bool:
-    values = (app_setting(separator.join(("AzureWebJobs", function, "Disabled"))) for separator in "._")
-    return any((value or "").lower() in ("true", "1") for value in values)
+def check_dead_letter_triggers(endpoint: Endpoint, read: Collection[str]) -> Iterator[Problem]:
+    """`read` has the path that each plain trigger reads, in lower case."""
+    own, missed = (f"{name}/$DeadLetterQueue" for name in (endpoint.source, endpoint.retry_queue))
+    if endpoint.retry_queue and own.lower() in read and missed.lower() not in read:
+        what = f"Its trigger misses the messages that die on a retry, which go to {missed}."
+        yield Problem(own, what, "Use on_dead_letter=, or add a second trigger there.")
 
 
 def check_namespace(

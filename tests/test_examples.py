@@ -1,12 +1,16 @@
 """The example app. Each check has its own process, because this repository has a `function_app` too."""
 
 import re
+import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from tests.support import NODE_MODULES, ROOT, program
+from tests.support.docs import blocks, shell
 
 SHOP = ROOT / "examples/shop"
 
@@ -59,3 +63,11 @@ def test_a_type_checker_sees_through_the_decorators(checker, tmp_path):
         command = [program("pyright", NODE_MODULES / ".bin"), "--pythonpath", sys.executable]
     output = subprocess.run([*command, "app.py"], cwd=tmp_path, capture_output=True, text=True).stdout
     assert re.findall(r"app\.py:(\d+).* error", output) == ["17", "18", "19"], output
+
+
+def test_the_ledger_books_each_transfer_once(tmp_path):
+    shutil.copytree(ROOT / "examples/ledger", tmp_path, dirs_exist_ok=True, ignore=lambda *_: ["ledger.db"])
+    (command,) = blocks("examples/ledger/README.md", "sh")
+    assert [shell(command, tmp_path).count("as a duplicate") for _ in range(2)] == [1, 2]
+    with closing(sqlite3.connect(tmp_path / "ledger.db")) as db:
+        assert db.execute("select account, cents from entries").fetchall() == [("A-1", -2500), ("A-2", 2500)]

@@ -12,7 +12,7 @@ import pytest
 import typer
 
 import bustriage
-from bustriage import Category, Classification, Context, Policy, Router, Triage, testing
+from bustriage import Category, Classification, Context, Policy, Router, Triage, sql, testing
 from bustriage.adapters.functions.triage import EntityOptions
 from bustriage.classification import fingerprint, rules
 from bustriage.classification.categories import STATUSES
@@ -77,6 +77,7 @@ def written_signature(name, function):
     [
         ("`bustriage`", bustriage, bustriage.__all__),
         ("`bustriage.testing`", testing, testing.__all__),
+        ("`bustriage.sql`", sql, sql.__all__),
         ("Registering", Triage, public(Triage)),
         ("Routers", Router, public(Router)),
         ("Context", Context, public(testing.make_context()) - {"sent", "annotations"}),
@@ -253,6 +254,7 @@ def test_format_versions():
         "Table rows": rows.VERSION,
         "Rate rows": rate_rows.VERSION,
         "Send ids": send_ids.VERSION,
+        "Inbox tables": sql.tables.VERSION,
         "Fingerprints": int(fingerprint.VERSION.removeprefix("v")),
         "entities.json": entities.VERSION,
         folder.RECORD: folder.Record.model_fields["version"].default,

@@ -3,21 +3,21 @@
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from contextvars import ContextVar
 from datetime import timedelta
 from unittest.mock import patch
 
 import azure.functions as func
 import httpx
 
-from benchmarks.laws.history import History, Job, Key, Run
-from benchmarks.laws.mishaps import CRASHES, SINK, UnreliablePorts
+from benchmarks.laws.history import Effect, History, Job, Key, Run
+from benchmarks.laws.inbox import MemoryInbox, Rows
+from benchmarks.laws.mishaps import CRASHES, SINK, current_ports
 from benchmarks.laws.scenario import POLICIES, Use
 from benchmarks.laws.services import Services, error_for
 from bustriage import Category, Classification, Context, MessageProcessingError, PollAgain, Triage
+from bustriage.handlers.route import RouteOptions
 
 POLL_EVERY = timedelta(minutes=2)
-current_ports: ContextVar[UnreliablePorts] = ContextVar("current_ports")
 
 
 class _NormalAnswerError(httpx.HTTPStatusError):
@@ -30,7 +30,7 @@ class App:
         self._history = history
         self._services = services
         self._second = second
-        self._restarted: set[Job] = set()
+        self._restarted: set[int] = set()
 
     def build(self) -> func.FunctionApp:
         scenario, app = self._history.scenario, func.FunctionApp()
@@ -39,13 +39,18 @@ class App:
         with patch.dict(os.environ, settings):
             triage = Triage(app)
             triage.resource(self._transaction)
+            triage.resource(Rows)
+            inbox = MemoryInbox(self._history, self._second)
             for index, queue in enumerate(scenario.queues):
                 by = "subject" if queue.router == "subject" else self._route_and_send
                 router = triage.router(f"queue{index}", by=by, sessions=bool(queue.sessions))
                 for name, route in enumerate(queue.routes):
                     hook = self._give_up if route.has_hook else None
                     handler = self._handle if route.calls_in == "handler" else self._handle_in_transaction
-                    router.on(name, policy=POLICIES[route.policy], on_dead_letter=hook)(handler)
+                    once: RouteOptions = {"inbox": inbox, "key": lambda work: work} if route.has_inbox else {}
+                    router.on(name, **once | {"policy": POLICIES[route.policy], "on_dead_letter": hook})(
+                        handler
+                    )
         return app
 
     def _route_and_send(self, number: int, ctx: Context) -> str | None:
@@ -55,13 +60,15 @@ class App:
     async def _give_up(self, number: int, ctx: Context, failure: Classification) -> None:
         current_ports.get().delivery.hook_began = True
 
-    async def _handle(self, number: int, ctx: Context) -> PollAgain | None:
+    async def _handle(self, number: int, ctx: Context, rows: Rows) -> PollAgain | None:
         with self._new_run() as run:
             await self._call_services(run, ctx)
-            return await self._conclude(self._history.jobs[number], run, ctx)
+            return await self._conclude(run, ctx, rows)
 
-    async def _handle_in_transaction(self, number: int, ctx: Context, run: Run) -> PollAgain | None:
-        return await self._conclude(self._history.jobs[number], run, ctx)
+    async def _handle_in_transaction(
+        self, number: int, ctx: Context, run: Run, rows: Rows
+    ) -> PollAgain | None:
+        return await self._conclude(run, ctx, rows)
 
     async def _transaction(self, ctx: Context) -> AsyncIterator[Run]:
         calls_in = current_ports.get().job.route.calls_in
@@ -95,17 +102,20 @@ class App:
         ports, run.outcome = current_ports.get(), "cut off"
         await ports.step(lambda: self._use_all(ports.job, run, ctx, ports.job.route.uses), CRASHES)
 
-    async def _conclude(self, job: Job, run: Run, ctx: Context) -> PollAgain | None:
-        route, has_restarted = job.route, job in self._restarted
+    async def _conclude(self, run: Run, ctx: Context, rows: Rows) -> PollAgain | None:
+        job, sent = current_ports.get().job, set[str]()
+        route, has_restarted = job.route, job.work in self._restarted
         if route.restarts and ctx.polls and not has_restarted:
-            self._restarted.add(job)
+            self._restarted.add(job.work)
             ctx.restart_polling()
             raise MessageProcessingError(Category.TRANSIENT_SERVICE, "The job failed")
         if route.sends:
-            await ctx.send(SINK, body := f"{job.number} at poll {ctx.polls}")
-            job.promised.add(body)
+            await ctx.send(SINK, body := f"{job.work} at poll {ctx.polls}")
+            sent.add(body)
         if job.queue.router != "subject":
-            job.promised.add(f"{job.number} routed")
+            sent.add(f"{job.work} routed")
+        job.promised |= set() if route.has_inbox else sent
+        rows.append(Effect(job.work, ctx.polls, ctx.polls >= route.polls, frozenset(sent)))
         run.outcome = "poll" if ctx.polls < route.polls else "done"
         return PollAgain(POLL_EVERY) if run.outcome == "poll" else None
 

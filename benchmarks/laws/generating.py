@@ -26,8 +26,8 @@ class _Dice(Random):
         super().__init__(seed)
         # Keys, tenants and one tenant's outage matter only together, so they are likely or unlikely together.
         self.tenancy = self.pick(0.05, 0.05, 0.8)
-        # Drawing from it leaves the rest of a seed's scenario as it is.
-        self.aside = Random(f"aside {seed}")
+        # Drawing from these leaves the rest of a seed's scenario as it is.
+        self.aside, self.later = Random(f"aside {seed}"), Random(f"later {seed}")
 
     def pick(self, *options: T) -> T:
         return self.choice(options)
@@ -83,6 +83,7 @@ def _route(dice: _Dice, services: tuple[str, ...]) -> Route:
         sends=dice.chance(0.3),
         has_hook=dice.chance(0.5),
         calls_in=dice.aside.choice(("handler", "handler", "handler", "opening", "closing")),
+        has_inbox=dice.later.random() < 0.3,
     )
 
 
@@ -107,6 +108,7 @@ def _wave(dice: _Dice, most: int) -> Wave:
         tenants=dice.maybe(dice.tenancy, 2, 2, 3) or 1,
         life=dice.maybe(0.15, 10 * MINUTE, HOUR, 3 * HOUR),
         flaw=dice.maybe(0.2, 500, 500, UNKNOWN, 503, 400),
+        repeats_after=dice.later.choice((None, None, 0, 3 * MINUTE, 48 * HOUR)),
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from benchmarks.laws.scenario import POLICIES, UNKNOWN, Queue, Route, Scenario, Use, Wave
 from bustriage import Policy
@@ -54,6 +54,17 @@ class Run:
     held_at: Use | None = None
 
 
+class Effect(NamedTuple):
+    """A row that a handler wrote in its inbox's transaction."""
+
+    work: int
+    poll: int
+    is_last: bool
+    sent: frozenset[str]
+    # When it was committed.
+    at: float = 0
+
+
 @dataclass(eq=False)
 class Job:
     """One message as its producer sent it, with all its copies."""
@@ -65,6 +76,8 @@ class Job:
     place: tuple[int, int]
     sent_at: float
     tenant: int
+    # Its body. A producer's repeat has that of the first.
+    work: int
     deliveries: list[Delivery] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     # For each copy that was stored, the id of the message that it was made from.
@@ -83,7 +96,7 @@ class Job:
 
     @property
     def session(self) -> int | None:
-        return self.number % self.queue.sessions if self.queue.sessions else None
+        return self.work % self.queue.sessions if self.queue.sessions else None
 
     @property
     def mishaps(self) -> int:
@@ -105,5 +118,9 @@ class History:
     declared_calls: defaultdict[Key, list[Call]] = field(default_factory=lambda: defaultdict(list))
     # The bodies on the queue that the handlers send to, which detects duplicates.
     received: set[str] = field(default_factory=set)
+    effects: list[Effect] = field(default_factory=list)
     rated_entries: int = 0
     table_requests: int = 0
+
+    def copies_of(self, job: Job) -> list[Job]:
+        return [other for other in self.jobs if other.work == job.work]

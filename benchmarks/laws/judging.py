@@ -18,11 +18,12 @@ BUG_WINDOW = 45 * MINUTE
 
 def nothing_is_lost(job: Job, history: History) -> Iterator[str]:
     if job.outcome == "completed":
-        if not any(run.outcome == "done" for run in job.runs):
+        if not any(run.outcome == "done" for copy in history.copies_of(job) for run in copy.runs):
             yield "was completed, though its handler never finished"
         if missing := job.promised - history.received:
             yield f"was completed without sending {sorted(missing)}"
-    if job.given_up_in and job.route.has_hook and not job.given_up_in.hook_began:
+    may_be_committed = job.route.has_inbox and "so no hook ran" in job.letter_text
+    if job.given_up_in and job.route.has_hook and not (job.given_up_in.hook_began or may_be_committed):
         yield "was dead-lettered before its hook"
     if len(set(job.copied_from)) < len(job.copied_from):
         yield "has two chains of retries"
@@ -87,7 +88,7 @@ def calls_are_limited(job: Job, history: History) -> Iterator[str]:
 
 def no_message_pays_for_another(job: Job, history: History) -> Iterator[str]:
     """Judged up to its own first failure, since from then on it waits for its own sake."""
-    if job.mishaps or not job.deliveries:
+    if job.mishaps or not job.deliveries or len(history.copies_of(job)) > 1:
         return
     if not job.runs or job.runs[0].delivery is not job.deliveries[0]:
         yield "was not called on its first delivery"
@@ -116,6 +117,30 @@ def sessions_keep_their_order(job: Job, history: History) -> Iterator[str]:
                 yield f"took effect after message {later.number} of its session"
 
 
+def effects_happen_once(job: Job, history: History) -> Iterator[str]:
+    if not job.route.has_inbox:
+        return
+    effects = [effect for effect in history.effects if effect.work == job.work]
+    last = [effect for effect in effects if effect.is_last]
+    # A job that is begun again goes through its polls again.
+    if len(last) > 1 or len(effects) > (job.route.polls + 1) * (1 + job.route.restarts):
+        yield f"took effect {len(effects)} times"
+    committed = {body for effect in effects for body in effect.sent}
+    if stray := {body for body in history.received if body.startswith(f"{job.work} ")} - committed:
+        yield f"sent {sorted(stray)} without its rows"
+    if job.outcome == "completed" and (not last or committed - history.received):
+        yield "was completed without its rows or its sends"
+    if last and any(each.hook_began and each.began > last[0].at for each in job.deliveries):
+        yield "had its hook run, though its work was committed"
+    if (
+        last
+        and job.given_up_in
+        and job.given_up_in.began > last[0].at
+        and "no hook ran" not in job.letter_text
+    ):
+        yield "was reported as failed, though its work was committed"
+
+
 def cost_is_linear(job: Job, history: History) -> Iterator[str]:
     waited = job.ended - job.sent_at
     # Waits begin short and grow, anew after each poll and for each rate.
@@ -137,6 +162,7 @@ LAWS: dict[int, Callable[[Job, History], Iterator[str]]] = {
     4: calls_are_limited,
     5: no_message_pays_for_another,
     6: sessions_keep_their_order,
+    7: effects_happen_once,
     8: cost_is_linear,
 }
 

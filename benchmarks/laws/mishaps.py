@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from datetime import timedelta
 from random import Random
 
-from benchmarks.laws.history import Delivery, Job
+from benchmarks.laws.history import Delivery, Job, Run
 from benchmarks.laws.scenario import START
 from bustriage.messages.message import Message
 from bustriage.pipeline.runtime import Runtime
@@ -16,6 +17,8 @@ from bustriage.sandbox.entity import Stored
 SINK = "sink"
 CRASHES = ("crash before", "crash after", "lost lock")
 MISHAPS = (*CRASHES, "refused", "lost reply", "hang")
+
+current_ports: ContextVar["UnreliablePorts"] = ContextVar("current_ports")
 
 
 class UnreliablePorts:
@@ -59,7 +62,13 @@ class UnreliablePorts:
             if queue != SINK and len(self._broker.entity(queue)) > held:
                 self.job.copied_from.append(self._parent)
 
-        await self.step(send, ("refused", "lost reply") if queue == SINK else MISHAPS)
+        is_the_handlers = queue == SINK and not self.job.route.has_inbox
+        try:
+            await self.step(send, ("refused", "lost reply") if is_the_handlers else MISHAPS)
+        except BaseException:
+            if queue == SINK and not is_the_handlers:
+                self.job.runs.append(Run(self.delivery, self.delivery.ended, self.delivery.ended, "failed"))
+            raise
 
     async def complete(self, lock_token: str) -> None:
         await self.step(lambda: self._runtime.settler.complete(lock_token))

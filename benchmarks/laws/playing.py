@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 from functools import partial
 from random import Random
 
-from benchmarks.laws.app import App, current_ports
+from benchmarks.laws.app import App
 from benchmarks.laws.history import Delivery, History, Job
-from benchmarks.laws.mishaps import SINK, UnreliablePorts
+from benchmarks.laws.mishaps import SINK, UnreliablePorts, current_ports
 from benchmarks.laws.scenario import START, Scenario
 from benchmarks.laws.services import Services
 from bustriage.messages.message import Message
@@ -22,7 +22,7 @@ from bustriage.sandbox.host import Host
 from bustriage.sandbox.results import Sent
 
 # Past the life of any message.
-HORIZON = timedelta(days=9)
+HORIZON = timedelta(days=11)
 
 
 class SkewedClock:
@@ -87,15 +87,22 @@ class _Play:
         sends = [
             (wave.begins + n * wave.every, n, wave) for wave in scenario.waves for n in range(wave.count)
         ]
-        for sent_at, n, wave in sorted(sends, key=lambda send: send[0]):
+        for work, (sent_at, n, wave) in enumerate(sorted(sends, key=lambda send: send[0])):
             place = scenario.queue_of(wave), scenario.route_of(wave)
-            queue = scenario.queues[place[0]]
-            jobs.append(Job(len(jobs), wave, queue, queue.routes[place[1]], place, sent_at, n % wave.tenants))
+            route = (queue := scenario.queues[place[0]]).routes[place[1]]
+            delays = [0, wave.repeats_after] if route.has_inbox and wave.repeats_after is not None else [0]
+            jobs += (
+                Job(0, wave, queue, route, place, sent_at + each, n % wave.tenants, work) for each in delays
+            )
+        jobs.sort(key=lambda job: job.sent_at)
+        for number, job in enumerate(jobs):
+            job.number = number
         return jobs
 
     def _send(self, job: Job) -> Sent:
         message = Message(
-            body=b"%d" % job.number,
+            body=b"%d" % job.work,
+            properties={"number": job.number},
             subject=str(job.place[1]),
             # Producers reuse ids, or leave them out.
             message_id=self._random.choice(["same", None]),
@@ -119,7 +126,7 @@ class _Play:
         self._clock.skip_to(START)
 
     def _begin_delivery(self, runtime: Runtime, stored: Stored) -> Runtime:
-        job, now = self._history.jobs[int(stored.message.body)], self._second()
+        job, now = self._history.jobs[stored.message.properties["number"]], self._second()
         job.deliveries.append(Delivery(now, stored.failed_deliveries + 1, now))
         ports = UnreliablePorts(
             job, stored, self._host.broker, runtime, self._scenario.mishap_chance, self._random

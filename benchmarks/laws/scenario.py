@@ -47,6 +47,7 @@ class Route(BaseModel, frozen=True):
     restarts: bool = False
     sends: bool = False
     has_hook: bool = False
+    has_inbox: bool = False
     # Where its services are called. In a resource, their faults are failures to open or to close.
     calls_in: Literal["handler", "opening", "closing"] = "handler"
 
@@ -70,6 +71,8 @@ class Wave(BaseModel, frozen=True):
     life: float | None = None
     # The status that these messages alone get from their last service, for ever.
     flaw: int | None = None
+    # To a route with an inbox, the producer sends each a second time, this much later.
+    repeats_after: float | None = None
 
 
 class Outage(BaseModel, frozen=True):

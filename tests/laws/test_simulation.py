@@ -9,7 +9,8 @@ import pytest
 from benchmarks.laws.checking import broken_laws, small_case
 from benchmarks.laws.generating import generate
 from benchmarks.laws.scenario import Scenario
-from bustriage.pipeline import call, delivery, finish, scheduling, settling
+from bustriage.handlers.outbox import Outbox
+from bustriage.pipeline import call, delivery, finish, once, scheduling, settling
 from bustriage.policy import decide, waits
 from bustriage.policy.situation import Situation
 from bustriage.sandbox import host
@@ -81,6 +82,14 @@ def retry_a_session_by_a_copy(patch):
     patch(delivery, "hold", send_one_copy)
 
 
+def send_before_the_commit(patch):
+    patch(Outbox, "keep_back", lambda outbox, commits: None)
+
+
+def forget_what_was_committed(patch):
+    patch(once._Round, "_entry_after", lambda round, key, entry: entry)
+
+
 def ask_for_a_turn_every_few_seconds(patch):
     patch(decide, "queueing_time", lambda *arguments: timedelta(seconds=10))
 
@@ -96,6 +105,8 @@ def ask_for_a_turn_every_few_seconds(patch):
         (4, keep_no_attempt_for_the_end),
         (5, look_in_only_once_an_hour),
         (6, retry_a_session_by_a_copy),
+        (7, send_before_the_commit),
+        (7, forget_what_was_committed),
         (8, ask_for_a_turn_every_few_seconds),
     ],
 )

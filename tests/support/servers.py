@@ -41,7 +41,7 @@ def _folder():
 
 
 @contextmanager
-def postgres():
+def postgres(connections=12):
     """Its superuser is `admin`, with the password `admin`."""
     tools = Path(program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).parent
     with _folder() as folder:
@@ -60,7 +60,8 @@ def postgres():
         ]
         subprocess.run(setup, cwd=folder, check=True, capture_output=True, **UNPRIVILEGED)
         port = free_port()
-        options = f"-D data -h 127.0.0.1 -p {port} -k {folder} -N 12 -c fsync=off -c deadlock_timeout=20ms"
+        options = f"-D data -h 127.0.0.1 -p {port} -k {folder} -N {connections}"
+        options += " -c fsync=off -c deadlock_timeout=20ms"
         with running([tools / "postgres", *options.split()], port, cwd=folder, **UNPRIVILEGED):
             try:
                 yield port

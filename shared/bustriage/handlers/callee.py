@@ -36,7 +36,7 @@ class Callee:
         self._function = function
         self._is_async = inspect.iscoroutinefunction(function)
         # Also behind a sync decorator, which hands its coroutine back.
-        self._runs_on_loop = self._is_async or inspect.iscoroutinefunction(as_written(function))
+        self.runs_on_loop = self._is_async or inspect.iscoroutinefunction(as_written(function))
         self._is_hook = is_hook
         self._role = "hook" if is_hook else "handler"
 
@@ -53,7 +53,7 @@ class Callee:
         else:
             call = partial(self._function, *positional, **keywords)
             if scope:
-                limit = time if self._runs_on_loop or self._is_hook else None
+                limit = time if self.runs_on_loop or self._is_hook else None
                 result = await _within(
                     limit, clock, self._in_scope(call, scope, outbox), self._role, scope.cut_off
                 )
@@ -71,7 +71,7 @@ class Callee:
         return await self._and_the_rest(await self._in_thread(call, outbox), outbox, clock, time)
 
     async def _in_scope(self, unfilled: partial[Any], scope: Scope, outbox: Outbox) -> object:
-        thread = None if self._runs_on_loop else HandlerThread(self._threads, prepare_thread.get())
+        thread = None if self.runs_on_loop else HandlerThread(self._threads, prepare_thread.get())
 
         async def call_it() -> CallResult:
             positional = [await scope.fill(each) for each in unfilled.args]

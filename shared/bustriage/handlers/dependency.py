@@ -49,7 +49,7 @@ class NoGate:
         return self.enter_from_thread(entry)
 
     def enter_from_thread(self, entry: Entry) -> bool:
-        text = "A router's by function cannot enter a dependency. Do that in the handler"
+        text = "A by or key function cannot enter a dependency. Do that in the handler"
         raise MessageProcessingError(Category.PERMANENT_CONFIGURATION, text)
 
     def leave(self, dependency: str, error: BaseException | None) -> None:

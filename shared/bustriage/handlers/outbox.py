@@ -47,7 +47,10 @@ class Outbox:
     def __init__(self, sender: Sender, delivery: Delivery, state: RetryState) -> None:
         self._sender = sender
         self._delivery = delivery
-        self._state = state
+        self.state = state
+        # For an inbox, which stores them and sends them after its commit.
+        self.kept_back: list[tuple[str, Message]] = []
+        self._is_keeping_back = self._is_handed_over = False
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
         self._handler: object = None
@@ -66,6 +69,14 @@ class Outbox:
     def open(self) -> None:
         """Lets the sends begin."""
         self._opened.set()
+
+    def keep_back(self, commits: int) -> None:
+        """Ids then count the key's commits, which unlike polls no resubmit sets back."""
+        self._is_keeping_back, self.state = True, self.state._replace(polls=commits, restarts=0)
+
+    def hand_over(self) -> list[tuple[str, Message]]:
+        self._is_handed_over = True
+        return self.kept_back
 
     def discard(self) -> None:
         for send in self._sends:
@@ -109,32 +120,40 @@ class Outbox:
             raise error
 
     def _start(self, entity: str, message: Message) -> _Send:
+        if self._is_handed_over:
+            raise RuntimeError("The handler has ended, so this message is too late for its transaction")
         message = replace(
             message,
-            message_id=message.message_id or send_id(self._state, entity, message, self._identical),
+            message_id=message.message_id or send_id(self.state, entity, message, self._identical),
             properties={**self._delivery.trace_properties(), **message.properties},
         )
+        if self._is_keeping_back or not self._opened.is_set():
+            self.kept_back.append((entity, message))
         self._sends.append(send := self._loop.create_task(self._deliver(entity, message)))
         return send
 
     async def _deliver(self, entity: str, message: Message) -> Exception | None:
         await self._opened.wait()
-        try:
-            async with self._turns[entity.lower()]:
-                await self._send_twice_if_need_be(entity, message)
-        except SendError as error:
-            failure = MessageProcessingError(error.problem.category, f"Could not send: {error}")
-            failure.__cause__ = error
-            return failure
-        except Exception as error:
-            return error
-        return None
+        if self._is_keeping_back:
+            return None
+        async with self._turns[entity.lower()]:
+            return await deliver(self._sender, entity, message)
 
-    async def _send_twice_if_need_be(self, entity: str, message: Message) -> None:
+
+async def deliver(sender: Sender, entity: str, message: Message) -> Exception | None:
+    """Its failure is returned."""
+    try:
         try:
-            await self._sender.send(entity, message)
+            await sender.send(entity, message)
         except SendError as error:
             if error.problem is not SendProblem.UNAVAILABLE:
                 raise
             # The service closes idle links, and only a send finds that out.
-            await self._sender.send(entity, message)
+            await sender.send(entity, message)
+    except SendError as error:
+        failure = MessageProcessingError(error.problem.category, f"Could not send: {error}")
+        failure.__cause__ = error
+        return failure
+    except Exception as error:
+        return error
+    return None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from enum import Enum
 from functools import cache, partial
-from typing import Any, Concatenate, NamedTuple, Protocol
+from typing import Any, Concatenate, NamedTuple, Protocol, TypedDict
 
 from bustriage.classification.categories import Category
 from bustriage.classification.classifier import Classification, classify
@@ -14,6 +14,8 @@ from bustriage.handlers.body import Decode, UnknownTypeError, decoded
 from bustriage.handlers.callee import Callee
 from bustriage.handlers.context import Context
 from bustriage.handlers.functions import is_generator
+from bustriage.handlers.inbox import BaseInbox
+from bustriage.handlers.key import KeyFunction
 from bustriage.handlers.resources.registry import Need, Resources
 from bustriage.handlers.sending import encode
 from bustriage.handlers.signature import HostTypes, Signature
@@ -41,38 +43,78 @@ class Route(NamedTuple):
     refusal: Exception | None = None
     # Under a router, the type that it was chosen for. Only successes of one type show that a fault is a bug.
     name: str = ""
+    inbox: BaseInbox | None = None
+    key: KeyFunction | None = None
+    # Why `key` gave none for the message. It fails the call.
+    key_error: Exception | None = None
 
     def check(self) -> None:
-        self.resources.check()
-        _ = self.signature.takes_resources, self.hook_needs()
+        resources, who = self.resources, f"Handler {self.signature.name}"
+        resources.check()
+        resources.refuse_unprovided(who, self.signature.needs, self.inbox.types if self.inbox else ())
+        if self.on_dead_letter:
+            resources.refuse_unprovided(f"{who}'s hook", self.hook_needs().values())
+        if self.key and self.key.signature.takes_resources:
+            raise ConfigurationError(f"{who}: key runs before the call, so it gets no resources")
 
     def asks_for(self, kind: object) -> bool:
         """Whether a call of the handler or its hook opens the resource of that type."""
-        return self.resources.leads_to(kind, [*self.signature.needs, *self.hook_needs().values()])
+        return kind in self.resources.reached_by([*self.signature.needs, *self.hook_needs().values()])
 
     def body(self, delivery: Delivery, state: RetryState) -> Any:
         """The argument that carries the body."""
-        if self.refusal is not None:
-            raise self.refusal
+        if error := self.refusal or self.key_error:
+            raise error
         content = decoded(delivery.message.body, self.decode)
         if make := self.signature.make_message:
             return make(delivery._replace(message=replace(delivery.message, body=encode(content))), state)
         return self.signature.reader.read(content)
+
+    def key_of(self, delivery: Delivery, state: RetryState, context: Callable[[], Context]) -> str:
+        assert self.key
+        reader = self._replace(signature=self.key.signature) if self.key.reads_body_itself else self
+        return self.key.of(reader.body(delivery, state), context, delivery, state)
+
+
+class RouteOptions(TypedDict, total=False):
+    policy: Policy | None
+    """Changes only the options that it names."""
+    decode: Decode | None
+    """Gets the body's bytes, out of any DataContract wrapper, and returns bytes, text or an object."""
+    on_dead_letter: DeadLetterHook | None
+    """Called with (body, ctx, failure) before a message is dead-lettered, at least once. Sync or async."""
+    inbox: BaseInbox | None
+    """A `bustriage.sql.Inbox`, with which the handler's rows and sends happen once."""
+    key: Callable[..., object] | None
+    """A function of the body, and optionally the context. Messages with one key are copies of each other."""
 
 
 def make_route(
     function: Callable[..., Any],
     name: str,
     policy: Policy,
-    decode: Decode | None,
-    on_dead_letter: DeadLetterHook | None,
+    options: RouteOptions,
     host_types: HostTypes,
     resources: Resources,
 ) -> Route:
+    decode, on_dead_letter = options.get("decode"), options.get("on_dead_letter")
     if decode is not None and (not callable(decode) or inspect.iscoroutinefunction(decode)):
         raise ConfigurationError(f"Handler {name}: decode must be a sync function of the body's bytes")
     signature = Signature(function, name, host_types, resources, decodes=decode is not None)
     route = Route(Callee(function), signature, policy, resources, decode)
+    if (key := options.get("key")) is not None:
+        if not callable(key) or inspect.iscoroutinefunction(key):
+            raise ConfigurationError(f"Handler {name}: key must be a sync function of the body")
+        signature = Signature(key, f"{name}'s key", host_types, resources, decodes=decode is not None)
+        route = route._replace(key=KeyFunction(key, signature))
+    if (inbox := options.get("inbox")) is not None:
+        if not hasattr(inbox, "transaction"):
+            raise ConfigurationError(f"Handler {name}: inbox must be a bustriage.sql.Inbox")
+        if inbox.is_async != route.handler.runs_on_loop:
+            kind, maker = ("sync", "create_engine") if inbox.is_async else ("async", "create_async_engine")
+            raise ConfigurationError(f"Handler {name} is {kind}, so its inbox needs an engine from {maker}")
+        resources.lent.update(inbox.types)
+        route = route._replace(inbox=inbox)
     if on_dead_letter is not None:
         try:
             passed = inspect.signature(on_dead_letter).bind_partial("body", "ctx", "failure").arguments

@@ -49,7 +49,7 @@ class Signature:
     def __init__(
         self, function: Callable[..., Any], name: str, host: HostTypes, resources: Resources, *, decodes: bool
     ) -> None:
-        self._function, self._name, self._host, self._resources = function, name, host, resources
+        self._function, self.name, self._host, self._resources = function, name, host, resources
         parameters = [p for p in parameters_to_pass(function) if p.kind != p.VAR_KEYWORD]
         if mistake := _habitual_mistake(function, parameters):
             raise ConfigurationError(f"Handler {name} {mistake}")
@@ -87,7 +87,7 @@ class Signature:
         need = self._resources.need_for(self._function, body)
         if need and getattr(need.key, "__module__", "") != "builtins":
             raise ConfigurationError(
-                f"Handler {self._name}: '{body.name}' is a resource, but would be read from the body. "
+                f"Handler {self.name}: '{body.name}' is a resource, but would be read from the body. "
                 "Put the body first, and declare the resource above the handler"
             )
         while wanted[-1][1] is _Gets.ITS_DEFAULT:
@@ -140,7 +140,7 @@ class Signature:
             return BodyReader(resolved(self._function, body.annotation), any_class=decodes)
         except (NameError, PydanticUserError) as error:
             raise ConfigurationError(
-                f"Handler {self._name}: annotate '{body.name}' with str, bytes or a type that pydantic "
+                f"Handler {self.name}: annotate '{body.name}' with str, bytes or a type that pydantic "
                 f"validates ({str(error).partition('. ')[0]}). If it is a resource, declare that above "
                 "the handler and put it after the body"
             ) from None
@@ -161,7 +161,7 @@ class Signature:
             return _Gets.HOST_CONTEXT
         if kind.__module__.startswith(self._host.context.__module__.rpartition(".")[0]):
             raise ConfigurationError(
-                f"Handler {self._name}: '{parameter.name}' is a binding, which the host would write after "
+                f"Handler {self.name}: '{parameter.name}' is a binding, which the host would write after "
                 "the message is completed. Use ctx.send, or the service's own client"
             )
         return None
@@ -182,11 +182,11 @@ class Signature:
         # A decorator may supply it.
         if parameter.default is not Parameter.empty or hasattr(self._function, "__wrapped__"):
             return _Gets.ITS_DEFAULT
-        raise self._resources.nothing_provides(parameter, f"Handler {self._name}")
+        raise self._resources.nothing_provides(parameter, f"Handler {self.name}")
 
     def _wrong_parameters(self) -> ConfigurationError:
         return ConfigurationError(
-            f"Handler {self._name} must take the message body and, optionally, a Context. "
+            f"Handler {self.name} must take the message body and, optionally, a Context. "
             "Annotate any other parameter with the type of its @triage.resource"
         )
 

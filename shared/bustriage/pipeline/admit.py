@@ -17,7 +17,10 @@ async def admit(attempt: Attempt) -> Admission:
         return ADMITTED
     if (booking := state.booking) and booking.place and booking.due > attempt.started_at + MOMENT:
         attempt.state = state._replace(booking=await received.runtime.trackers.rates.revised(booking))
-    return await _with_news(attempt, lambda: rules.admit(attempt.situation(state.cause, state.declared)))
+    admission = await _with_news(attempt, lambda: rules.admit(attempt.situation(state.cause, state.declared)))
+    if isinstance(admission, Admitted):
+        attempt.admitted = admission
+    return admission
 
 
 async def admit_to_dependency(attempt: Attempt, declared: str) -> Admitted | Skipped | Queued:

@@ -1,18 +1,25 @@
 """`Attempt`: one try at one message, which each step of the pipeline is given."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
+from enum import Enum, auto
 from time import monotonic
 
 from bustriage.handlers import probe
+from bustriage.handlers.body import decoded
 from bustriage.handlers.context import Context, Notes
 from bustriage.handlers.dependency import Gate, NoGate
 from bustriage.handlers.endpoint import Endpoint
+from bustriage.handlers.key import scoped
 from bustriage.handlers.outbox import Outbox
+from bustriage.handlers.sending import encode
+from bustriage.messages.body import Body
 from bustriage.messages.message import Delivery
 from bustriage.messages.state import RetryState
 from bustriage.pipeline.runtime import Runtime
 from bustriage.policy.deadlines import Deadlines
+from bustriage.policy.decision import ADMITTED
 from bustriage.policy.situation import Situation
 
 
@@ -54,6 +61,16 @@ class Received:
         return Deadlines(hold_until=last_chance)
 
 
+class Work(Enum):
+    """What the inbox has under a message's key."""
+
+    NOT_COMMITTED = auto()
+    COMMITTED = auto()
+    # That of a message with a different body.
+    ANOTHERS = auto()
+    UNKNOWN = auto()
+
+
 class Attempt:
     def __init__(self, received: Received, state: RetryState) -> None:
         self.received = received
@@ -62,14 +79,46 @@ class Attempt:
         # A router's `by` function and the handler share these.
         self.outbox = Outbox(received.runtime.sender, received.delivery, state)
         self.notes = Notes()
+        self.admitted = ADMITTED
+        self.key = state.idempotency_key
         self.route = received.endpoint.routes.choose(received.delivery, state, self._context_for_routing)
         if state.probe:
-            self.route = self.route._replace(policy=probe.POLICY, on_dead_letter=None)
+            self.route = self.route._replace(policy=probe.POLICY, on_dead_letter=None, inbox=None)
+        elif self.route.key:
+            self._find_key()
+        self.work = Work.UNKNOWN if self.route.inbox else Work.NOT_COMMITTED
+
+    @property
+    def keyed_state(self) -> RetryState:
+        """As user code sees it. The pipeline follows each copy by a key of its own."""
+        is_own = self.key == self.state.idempotency_key
+        return self.state if is_own else self.state._replace(idempotency_key=self.key)
+
+    @property
+    def content(self) -> bytes:
+        """The body as the handler sees it, which is what an error can echo or be blamed on."""
+        body = self.received.delivery.message.body
+        with suppress(Exception, SystemExit):
+            body = encode(decoded(body, self.route.decode))
+            body = Body(body).text.encode()
+        return body
 
     def context(self, gate: Gate, time_limit: timedelta) -> Context:
         """`time_limit` counts from the start of the delivery."""
         delivery, left = self.received.delivery, self.received.countdown(time_limit)
-        return Context(delivery, self.state, self.started_at, self.outbox, gate, self.notes, left)
+        return Context(delivery, self.keyed_state, self.started_at, self.outbox, gate, self.notes, left)
+
+    def _find_key(self) -> None:
+        received, route = self.received, self.route
+        try:
+            found = route.key_of(received.delivery, self.state, self._context_for_routing)
+        except Exception as error:
+            self.route = route._replace(key_error=error, inbox=None)
+            if route.inbox:
+                self.outbox.keep_back(commits=0)
+        else:
+            self.key = scoped(received.endpoint.source, route.name, found)
+            self.outbox.state = self.keyed_state
 
     def _context_for_routing(self) -> Context:
         spent = self.received.time_spent

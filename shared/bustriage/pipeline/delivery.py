@@ -6,10 +6,11 @@ from bustriage.messages.message import Delivery
 from bustriage.messages.restore import carried_state, fresh_state, held_state
 from bustriage.pipeline.admit import admit
 from bustriage.pipeline.attempt import Attempt, Received
-from bustriage.pipeline.call import Call, call
+from bustriage.pipeline.call import call
 from bustriage.pipeline.finish import finish
 from bustriage.pipeline.holding import hold
 from bustriage.pipeline.logs import log
+from bustriage.pipeline.outcome import Call
 from bustriage.pipeline.record import Record
 from bustriage.pipeline.recording import record_abandoned
 from bustriage.pipeline.runtime import Runtime
@@ -41,7 +42,7 @@ async def _run(attempt: Attempt) -> tuple[Decision, Record]:
     with received.runtime.observe(received.endpoint.source, received.delivery.trace_parent) as report:
         try:
             admission = await admit(attempt)
-            outcome = await call(attempt, admission) if isinstance(admission, Admitted) else Call(admission)
+            outcome = await call(attempt) if isinstance(admission, Admitted) else Call(admission)
         finally:
             attempt.outbox.discard()
         decision, record = await finish(attempt, outcome)

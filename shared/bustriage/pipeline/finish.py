@@ -4,14 +4,17 @@ from datetime import datetime, timedelta
 
 from bustriage.messages.outgoing import dead_letter_fields
 from bustriage.pipeline import settling
-from bustriage.pipeline.attempt import Attempt
-from bustriage.pipeline.call import Call, call_hook
+from bustriage.pipeline.attempt import Attempt, Work
+from bustriage.pipeline.call import NO_HOOK_CALL, call_hook
 from bustriage.pipeline.logs import log_event
+from bustriage.pipeline.once import look_up
+from bustriage.pipeline.outcome import Call
 from bustriage.pipeline.record import Record
-from bustriage.pipeline.recording import Settled, bug_note, make_record
+from bustriage.pipeline.recording import Settled, make_record
 from bustriage.pipeline.scheduling import schedule
 from bustriage.policy.decide import decide, give_up_unscheduled
 from bustriage.policy.decision import (
+    SUCCEEDED,
     Complete,
     DeadLetter,
     Decision,
@@ -27,23 +30,29 @@ from bustriage.policy.decision import (
 from bustriage.policy.incidents import Status
 from bustriage.policy.waits import requested_wait
 
+_BUG = "Taken for a bug: it failed for the whole bug window while other messages succeeded"
+_NOTES = {
+    Work.COMMITTED: "Its work is committed, so no hook ran. A resubmit only sends what is unsent",
+    Work.UNKNOWN: "The inbox could not say whether its work is committed, so no hook ran. A resubmit is safe",
+}
+
 
 async def finish(attempt: Attempt, call: Call) -> tuple[Decision, Record]:
     received, state, result = attempt.received, attempt.state, call.result
     now = received.now()
-    _share(attempt, result, now)
+    _share(attempt, call, now)
     cause, declared = _awaited(result, attempt)
     if isinstance(result, Succeeded):
         health = received.tracker.health(attempt.route.name, cause, declared) if cause or declared else None
-        settled = Settled(
-            Complete(state), await settling.complete(received.runtime, received.delivery.lock_token)
-        )
+        settled = await _complete(attempt)
     else:
         situation = attempt.situation(cause, declared)
         if call.queued:
             situation = situation._replace(state=state.queued_for(call.queued))
         health = situation.health
         settled = await _carry_out(attempt, result, decide(result, situation, received.runtime.random), call)
+        if isinstance(settled.decision, Complete):
+            call = Call(SUCCEEDED, is_duplicate=True)
     if isinstance(settled.decision, DeadLetter) and settled.decision.is_bug:
         received.tracker.note_dead_letter(settled.decision, now)
         health = received.tracker.health(attempt.route.name, cause, declared)
@@ -55,9 +64,9 @@ async def finish(attempt: Attempt, call: Call) -> tuple[Decision, Record]:
     return settled.decision, record
 
 
-def _share(attempt: Attempt, result: Result, now: datetime) -> None:
-    tracker, state = attempt.received.tracker, attempt.state
-    if isinstance(result, Succeeded):
+def _share(attempt: Attempt, call: Call, now: datetime) -> None:
+    tracker, state, result = attempt.received.tracker, attempt.state, call.result
+    if isinstance(result, Succeeded) and not call.is_duplicate:
         tracker.note_success(attempt.route.name, now)
     if isinstance(result, Failed):
         tracker.note_failure(result, state, now)
@@ -78,7 +87,7 @@ async def _carry_out(attempt: Attempt, result: Undone, decision: Wait | DeadLett
     """The decision changes only if the message can no longer be made to wait."""
     received, policy = attempt.received, attempt.route.policy
     if isinstance(decision, DeadLetter):
-        return await _dead_letter(attempt, decision, call, bug_note(decision))
+        return await _dead_letter(attempt, decision, call, _BUG if decision.is_bug else None)
     if received.deadlines.is_in_session:
         # It waits under the lock that it has.
         return Settled(decision, settling.SETTLED)
@@ -88,13 +97,22 @@ async def _carry_out(attempt: Attempt, result: Undone, decision: Wait | DeadLett
         return Settled(decision, settlement)
     letter = give_up_unscheduled(result, decision, attempt.state, received.now())
     settled = await _dead_letter(attempt, letter, call, problem)
-    return settled._replace(settlement=settled.settlement._replace(scheduling_error=problem))
+    return settled._replace(settlement=settled.settlement._replace(scheduling_error=problem), note=None)
+
+
+async def _complete(attempt: Attempt) -> Settled:
+    received = attempt.received
+    settlement = await settling.complete(received.runtime, received.delivery.lock_token)
+    return Settled(Complete(attempt.state), settlement)
 
 
 async def _dead_letter(attempt: Attempt, letter: DeadLetter, call: Call, note: str | None) -> Settled:
     received = attempt.received
+    if attempt.work is Work.UNKNOWN and await look_up(attempt):
+        return await _complete(attempt)
+    note = " | ".join(filter(None, (note, _NOTES.get(attempt.work)))) or None
     # Before settling, so that a crash repeats the hook rather than skips it.
-    hook = await call_hook(attempt, letter.failure)
+    hook = await call_hook(attempt, letter.failure) if attempt.work is Work.NOT_COMMITTED else NO_HOOK_CALL
     fields = dead_letter_fields(
         received.delivery,
         received.endpoint.source,
@@ -103,12 +121,11 @@ async def _dead_letter(attempt: Attempt, letter: DeadLetter, call: Call, note: s
         stop_reason=letter.stop.value,
         note=note,
         retry_queue=received.endpoint.retry_queue,
-        has_hook=attempt.route.on_dead_letter is not None,
+        has_hook=hook.has_run,
         hook_error=hook.error,
         frame=call.frame,
         annotations={**call.annotations, **hook.annotations},
         now=received.now(),
     )
-    return Settled(
-        letter, await settling.dead_letter(received.runtime, received.delivery.lock_token, fields), hook
-    )
+    settlement = await settling.dead_letter(received.runtime, received.delivery.lock_token, fields)
+    return Settled(letter, settlement, hook, note)

@@ -58,6 +58,7 @@ class Record:
     # The latest, already redacted.
     intervention: Intervention | None = None
     is_probe: bool = False
+    is_duplicate: bool = False
 
     @property
     def level(self) -> int:
@@ -67,11 +68,8 @@ class Record:
             return logging.ERROR
         if self.failure or self.lock_lost or self.warning:
             return logging.WARNING
-        return (
-            logging.INFO
-            if self.attempt > 1 or self.polls or self.intervention or self.step is not Step.COMPLETE
-            else logging.DEBUG
-        )
+        has_a_past = self.attempt > 1 or self.polls or self.intervention or self.is_duplicate
+        return logging.INFO if has_a_past or self.step is not Step.COMPLETE else logging.DEBUG
 
     @property
     def summary(self) -> str:
@@ -111,6 +109,7 @@ class Record:
             "schedulingError": self.scheduling_error,
             "settlementError": self.settlement_error,
             "hookError": self.hook_error,
+            "duplicate": self.is_duplicate or None,
             "probe": self.is_probe or None,
             "lockLost": self.lock_lost or None,
             "polls": self.polls or None,
@@ -151,5 +150,7 @@ class Record:
             return f"Dead-lettered on attempt {self.attempt} ({self.stop})"
         if self.step is Step.ABANDON and self.delay is not None:
             return f"Abandoned, to wait {self.delay.total_seconds():.1f} s more under a new lock"
+        if self.is_duplicate:
+            return "Completed as a duplicate, whose work was committed before"
         verb = "Abandoned" if self.step is Step.ABANDON else "Completed"
         return f"{verb} on attempt {self.attempt}" + (f", at poll {self.polls}" if self.polls else "")

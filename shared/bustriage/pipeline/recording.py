@@ -7,8 +7,9 @@ from typing import NamedTuple
 from bustriage.messages.state import RetryState
 from bustriage.messages.trail import redacted
 from bustriage.pipeline.attempt import Received
-from bustriage.pipeline.call import NO_HOOK_CALL, Call, HookCall
+from bustriage.pipeline.call import NO_HOOK_CALL, HookCall
 from bustriage.pipeline.logs import log
+from bustriage.pipeline.outcome import Call
 from bustriage.pipeline.record import Record, Step
 from bustriage.pipeline.settling import Settlement
 from bustriage.policy.decision import (
@@ -40,6 +41,7 @@ class Settled(NamedTuple):
     decision: Decision
     settlement: Settlement
     hook: HookCall = NO_HOOK_CALL
+    note: str | None = None
 
 
 def make_record(
@@ -51,7 +53,7 @@ def make_record(
     incident: Status,
     now: datetime,
 ) -> Record:
-    decision, settlement, hook = settled
+    decision, settlement, hook, note = settled
     after, is_dead = decision.state, isinstance(decision, DeadLetter)
     failure = call.result.failure if isinstance(call.result, Failed) else None
     spent_nothing = isinstance(call.result, Skipped | Queued)
@@ -74,7 +76,8 @@ def make_record(
         cause=after.cause or after.declared,
         incident=incident,
         failing_for=now - after.failing_since if after.failing_since else None,
-        note=bug_note(decision),
+        note=note,
+        is_duplicate=call.is_duplicate,
         scheduling_error=settlement.scheduling_error,
         settlement_error=settlement.error,
         hook_error=hook.error,
@@ -96,9 +99,3 @@ def record_abandoned(received: Received, wait: Wait, settlement: Settlement) -> 
         report(record)
         log(record)
     return record
-
-
-def bug_note(decision: Decision) -> str | None:
-    if isinstance(decision, DeadLetter) and decision.is_bug:
-        return "Taken for a bug: it failed for the whole bug window while other messages succeeded"
-    return None

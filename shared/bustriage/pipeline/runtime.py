@@ -9,7 +9,7 @@ from bustriage.handlers.resources.shared import SharedResources
 from bustriage.health.tracker import Trackers
 from bustriage.messages.message import Source
 from bustriage.pipeline.record import Record
-from bustriage.ports import Clock, Sender, Settler
+from bustriage.ports import Background, Clock, Sender, Settler
 
 # Wraps one attempt, given the W3C trace parent. It yields where to report the attempt's record.
 Observer = Callable[[Source, str | None], AbstractContextManager[Callable[[Record], None]]]
@@ -19,6 +19,7 @@ Observer = Callable[[Source, str | None], AbstractContextManager[Callable[[Recor
 class Runtime:
     clock: Clock
     random: Random
+    background: Background
     settler: Settler
     sender: Sender
     trackers: Trackers

@@ -277,6 +277,7 @@ class Host:
         return Runtime(
             clock=instance.own_clock,
             random=self._random,
+            background=instance,
             settler=BrokerSettler(self.broker, lock_token, crash.strike),
             sender=BrokerSender(self.broker, tag_for),
             trackers=instance.trackers,
@@ -287,8 +288,9 @@ class Host:
 
 def _replacements(given: Mapping[Any, object], triggers: list[Trigger]) -> Mapping[object, object]:
     """One under a wrong type would leave the real resource in the test."""
-    routes = (route for each in triggers if each.endpoint for route in each.endpoint.routes.all())
+    routes = [route for each in triggers if each.endpoint for route in each.endpoint.routes.all()]
     known = dict.fromkeys(key for route in routes for key in route.resources.providers)
+    known |= dict.fromkeys(type(route.inbox) for route in routes if route.inbox)
     given = {key_of(kind): value for kind, value in given.items()}
     for key in given.keys() - known.keys():
         names = ", ".join(map(type_name, known)) or "none"

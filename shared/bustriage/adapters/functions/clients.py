@@ -29,13 +29,14 @@ class Clients:
         if (loop := asyncio.get_running_loop()) is not self._loop:
             # Not at start-up, where a Blueprint's Triage may come before the app's own set-up.
             export_logs_unless_the_app_does()
-            self._loop, clock, random = loop, SystemClock(), Random()
+            self._loop, clock, random, tasks = loop, SystemClock(), Random(), _Tasks()
             self._runtime = Runtime(
                 clock=clock,
                 random=random,
+                background=tasks,
                 settler=HostSettler(),
                 sender=_LazySender(self._connection, self._web_sockets),
-                trackers=Trackers(_LazyTable(clock.now), clock, _Tasks(), random),
+                trackers=Trackers(_LazyTable(clock.now), clock, tasks, random),
                 observe=observe,
                 shared_resources=_shared_resources(loop),
             )

@@ -1,22 +1,12 @@
 """`Router`: several handlers on one entity, one for each type of message."""
 
 from collections.abc import Callable
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypeVar, Unpack, overload
 
-from bustriage.handlers.body import Decode
-from bustriage.handlers.route import DeadLetterHook, Route, RoutesByType
-from bustriage.policy.policy import ConfigurationError, Policy
+from bustriage.handlers.route import Route, RouteOptions, RoutesByType
+from bustriage.policy.policy import ConfigurationError
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class RouteOptions(TypedDict, total=False):
-    policy: Policy | None
-    """Changes only the options that it names."""
-    decode: Decode | None
-    """Gets the body's bytes, out of any DataContract wrapper, and returns bytes, text or an object."""
-    on_dead_letter: DeadLetterHook | None
-    """Called with (body, ctx, failure) before a message is dead-lettered, at least once. Sync or async."""
 
 
 class Router:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, Unpack, overload
+from typing import Any, Unpack, cast, overload
 from weakref import WeakKeyDictionary
 
 import azure.functions as func
@@ -14,7 +14,7 @@ from bustriage.adapters.functions.decorators import before_indexing, refuse_deco
 from bustriage.adapters.functions.function_names import FunctionNames
 from bustriage.adapters.functions.host_objects import HOST_TYPES
 from bustriage.adapters.functions.invocation import trigger_function
-from bustriage.adapters.functions.router import F, RouteOptions, Router
+from bustriage.adapters.functions.router import F, Router
 from bustriage.adapters.settings.app_settings import is_disabled, resolve
 from bustriage.adapters.settings.host_json import HostJson, app_directory
 from bustriage.adapters.settings.overrides import with_overrides
@@ -22,7 +22,7 @@ from bustriage.adapters.telemetry.worker_tracing import prepare_worker_tracing
 from bustriage.handlers.endpoint import Endpoint
 from bustriage.handlers.resources.provider import Provider
 from bustriage.handlers.resources.registry import Resources
-from bustriage.handlers.route import By, OneRoute, Route, Routes, RoutesByType, make_route
+from bustriage.handlers.route import By, OneRoute, Route, RouteOptions, Routes, RoutesByType, make_route
 from bustriage.messages.message import Source
 from bustriage.policy.policy import ConfigurationError, Policy
 
@@ -99,7 +99,8 @@ class Triage:
             handlers.append(function)
             return self._route(function, name, options, options_of_route)
 
-        routes = RoutesByType(name, by, lambda function: self._route(function, name, options, {}))
+        unrouted: RouteOptions = {"inbox": None, "key": None}
+        routes = RoutesByType(name, by, lambda function: self._route(function, name, options, unrouted))
         self._add_endpoint(name, written, routes, options, handlers)
         return Router(routes, route_for)
 
@@ -155,9 +156,9 @@ class Triage:
             raise ConfigurationError(
                 f"Router {name}: max_delivery_count belongs to the entity, not to a route"
             )
-        decode = own.get("decode", entity.get("decode"))
-        hook = own.get("on_dead_letter", entity.get("on_dead_letter"))
-        return make_route(function, name, policy, decode, hook, HOST_TYPES, self._resources)
+        return make_route(
+            function, name, policy, cast(RouteOptions, entity) | own, HOST_TYPES, self._resources
+        )
 
     def _merged_policy(self, name: str, *layers: Policy | None) -> Policy:
         policy = self._policy

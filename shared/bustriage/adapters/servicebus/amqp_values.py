@@ -6,6 +6,7 @@ consumer casts a property to the type it was sent as, so a resubmitted message m
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
 from typing import Any
@@ -95,6 +96,9 @@ def to_json(value: Any) -> Any:
         return {"type": _kind(value) or "double", "value": repr(float(value))}
     if kind := _kind(value):
         return {"type": kind, "value": value}
+    if isinstance(value, datetime):
+        at = value if value.tzinfo else value.replace(tzinfo=UTC)
+        return {"type": "timestamp", "value": int(at.timestamp() * 1000)}
     if isinstance(value, UUID | Decimal):
         return {"type": type(value).__name__.lower(), "value": str(value)}
     if isinstance(value, dict):

@@ -14,6 +14,7 @@ _ON_SPANS = ("entity", "messageId", "attempt", "action", "category", "fingerprin
 
 _tracer, _meter = trace.get_tracer(SCOPE), metrics.get_meter(SCOPE)
 _outcomes = _meter.create_counter("bustriage.outcomes", description="Attempts, by what became of them")
+_duplicates = _meter.create_counter("bustriage.duplicates", description="Messages that an inbox had seen")
 _attempts = _meter.create_histogram("bustriage.attempts", description="Attempts that a message took in all")
 _delay = _meter.create_histogram("bustriage.delay", "s", "The wait before the next attempt or poll")
 _duration = _meter.create_histogram("bustriage.handler.duration", "s", "Time in the handler")
@@ -65,6 +66,8 @@ def _measure(record: Record) -> None:
         "action": record.step.value,
     }
     _outcomes.add(1, dimensions)
+    if record.is_duplicate:
+        _duplicates.add(1, dimensions)
     if record.handler_seconds is not None:
         _duration.record(record.handler_seconds, dimensions)
     if record.delay is not None:

@@ -24,6 +24,8 @@ class Resources:
     def __init__(self) -> None:
         self.providers: dict[object, Provider] = {}
         self.arounds: list[Provider] = []
+        # The types that the inbox of some handler lends to it.
+        self.lent: set[object] = set()
         self._needs: dict[Provider, Mapping[str, Need]] = {}
 
     def add(self, provider: Provider) -> None:
@@ -41,7 +43,8 @@ class Resources:
 
     def need_for(self, function: Callable[..., Any], parameter: Parameter) -> Need | None:
         with suppress(NameError):
-            if (key := key_of(resolved(function, parameter.annotation))) in self.providers or key is Context:
+            key = key_of(resolved(function, parameter.annotation))
+            if key in self.providers or key in self.lent or key is Context:
                 return Need(key)
         return None
 
@@ -66,13 +69,21 @@ class Resources:
             self._needs[provider] = self.keywords_for(provider.function, f"Resource {provider.name}")
         return self._needs[provider]
 
-    def leads_to(self, key: object, needs: Iterable[Need]) -> bool:
-        """Whether a call with these needs opens that resource."""
+    def reached_by(self, needs: Iterable[Need], lent: Collection[object] = ()) -> list[object]:
+        """Every type that a call with these needs gets, also through its resources and `around`."""
         pending = [*needs, *(need for each in self.arounds for need in self.needs_of(each).values())]
         for need in pending:
-            if provider := self.providers.get(need.key):
+            if need.key not in lent and (provider := self.providers.get(need.key)):
                 pending += (each for each in self.needs_of(provider).values() if each not in pending)
-        return Need(key) in pending
+        return [need.key for need in pending]
+
+    def refuse_unprovided(self, who: str, needs: Iterable[Need], lent: Collection[object] = ()) -> None:
+        for key in self.reached_by(needs, lent):
+            if key in self.lent and key not in lent and key not in self.providers:
+                raise ConfigurationError(
+                    f"{who}: nothing provides {type_name(key)}. An inbox lends it only to the handlers that "
+                    "have it as inbox=, and not to hooks. Declare a @triage.resource for the others"
+                )
 
     def check(self) -> None:
         checked: set[Provider] = set()

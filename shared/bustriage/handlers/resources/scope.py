@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from bustriage.handlers.context import Context
 from bustriage.handlers.dependency import Postponed
@@ -20,6 +20,12 @@ class PostponedError(Postponed, Exception):
     """What a resource sees of a postponement, so that its `except Exception` rolls back."""
 
 
+class OnDemand(NamedTuple):
+    """A value that is lent to a call, and made only if the call asks for it."""
+
+    make: Callable[[], object]
+
+
 class Scope:
     def __init__(
         self,
@@ -28,11 +34,12 @@ class Scope:
         context: Context,
         clock: Clock,
         is_postponed: Callable[[], bool],
+        lent: Mapping[object, object],
     ) -> None:
         self.context = context
         self._resources, self._shared, self.clock = resources, shared, clock
         self._is_postponed = is_postponed
-        self._values: dict[object, object] = {**shared.given, Context: context}
+        self._values: dict[object, object] = {**shared.given, **lent, Context: context}
         self._closers: list[Callable[[BaseException | None], Awaitable[None]]] = []
         self._thread: HandlerThread | None = None
         self._is_cut_off = False
@@ -66,6 +73,8 @@ class Scope:
             return argument
         if argument.key not in self._values:
             self._values[argument.key] = await self._open(self._resources.providers[argument.key])
+        if isinstance(value := self._values[argument.key], OnDemand):
+            self._values[argument.key] = value.make()
         return self._values[argument.key]
 
     def _as_shown(self, ending: object) -> BaseException | None:

@@ -9,9 +9,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from bustriage.classification.categories import Category, FailureType
-from bustriage.classification.classifier import classify
-from bustriage.classification.errors import MessageProcessingError
+from bustriage.handlers.faults import as_outage
 from bustriage.handlers.resources.provider import Provider, awaited
 
 
@@ -35,11 +33,7 @@ class SharedResources:
         value, error = await asyncio.shield(self._openings[provider.function])
         if error is None:
             return value
-        # It is no fault of the message's, and would otherwise dead-letter every message at once.
-        failure = classify(error)
-        category = failure.category if failure.type is FailureType.TRANSIENT else Category.TRANSIENT_RESOURCE
-        text = f"The shared resource {provider.name} could not be opened: {failure.message}"
-        raise MessageProcessingError(category, text, retry_after=failure.retry_after) from error
+        raise as_outage(f"The shared resource {provider.name} could not be opened", error)
 
     async def close(self) -> None:
         """Later ones first. After that each is opened anew."""
@@ -78,7 +72,9 @@ class SharedResources:
         self._keepers.add(keeper := asyncio.create_task(keep_open()))
         keeper.add_done_callback(self._keepers.discard)
         try:
-            await asyncio.wait(list[asyncio.Future[Any]]([opened, keeper]), return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(
+                list[asyncio.Future[Any]]([opened, keeper]), return_when=asyncio.FIRST_COMPLETED
+            )
         finally:
             if not opened.done():
                 keeper.cancel()

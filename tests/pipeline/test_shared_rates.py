@@ -28,7 +28,7 @@ def table():
 
 def instance_on(table):
     clock = SkippingClock(START)
-    return Instance(clock, clock, table, Random(0)).trackers.rates
+    return Instance(clock, clock, table, Random(0), None).trackers.rates
 
 
 async def test_an_instance_that_is_alone_needs_one_request_for_a_turn(table):

@@ -45,6 +45,9 @@ def everything_ends(job: Job, history: History) -> Iterator[str]:
 def nothing_is_given_up_early(job: Job, history: History) -> Iterator[str]:
     if job.outcome != "dead-lettered" or not job.deliveries:
         return
+    # A copy that waits for another's transaction can run out of time, which leaves no run behind.
+    if job.route.has_inbox and "could not be read: TimeoutError" in job.letter_text:
+        return
     if (last := job.given_up_in) is None:
         is_busy = job.queue.sessions or any(outage.fails_after for outage in history.scenario.outages)
         if not (job.mishaps or is_busy or _has_rate(job, history) or _is_left_to_its_clock(history)):

@@ -65,12 +65,13 @@ def test_subscribers_and_routes_do_not_share_a_key(ledger):
         return envelope["ref"]
 
     triage.subscription("events", "a", inbox=ledger.inbox, key=ref_of)(handler)
-    triage.router("events", "b", inbox=ledger.inbox, key=ref_of).on("Placed", "Paid")(handler)
+    router = triage.router("events", "b", inbox=ledger.inbox, key=ref_of)
+    router.on("Placed", "Paid")(router.otherwise(handler))
     sandbox = Sandbox(app)
-    for subject in ("Placed", "Paid") * 2:
+    for subject in ("Placed", "Paid", "Packed", "Shipped") * 2:
         sandbox.send("events", {"ref": "secret-ref"}, subject=subject)
     assert all(result.completed for result in sandbox.run())
-    assert len(ledger.charges()) == ledger.count("inbox") == 3
+    assert len(ledger.charges()) == ledger.count("inbox") == 5
     with ledger.outside.connect() as db:
         assert "secret" not in str(db.exec_driver_sql("select * from bustriage_inbox").all())
 

@@ -7,6 +7,7 @@ from uuid import UUID
 import pytest
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, IntegrityError
+from sqlalchemy.orm import Session
 
 from bustriage import Category, MessageProcessingError, Policy, PollAgain
 from bustriage.sandbox.entity import Refusal
@@ -74,6 +75,38 @@ def test_the_handlers_own_rollback_takes_back_rows_and_sends_but_not_the_key(led
     rig = ledger.rig(work, orm=orm)
     assert [rig.deliver("payments", P1).attempts for _ in range(2)] == [1, 1]
     assert ledger.charges() == receipts(rig) == ["a"] * commits + ["b"]
+
+
+@pytest.mark.parametrize("is_its_own", [False, True])
+def test_a_sessions_rollback_takes_back_sends_that_came_before_any_statement(ledger, is_its_own):
+    def work(payment, db, ctx):
+        with Session(db) if is_its_own else db as session:
+            for ref in ("a", None, "b"):
+                session.add(Charge(ref=ref))
+                ctx.send("receipts", str(ref))
+                try:
+                    session.commit()
+                except IntegrityError:
+                    session.rollback()
+            ctx.send("receipts", "undone")
+            session.add(Charge(ref="undone")) if is_its_own else None
+            session.rollback()
+
+    rig = ledger.rig(work, orm=not is_its_own)
+    assert rig.deliver("payments", P1).attempts == 1
+    assert ledger.charges() == receipts(rig) == ["a", "b"]
+
+
+def test_a_lost_connection_fails_the_attempt_though_the_handler_rolls_back(ledger):
+    def work(payment, db, ctx):
+        pay(payment, db, ctx)
+        if ctx.attempt == 1:
+            db.invalidate()
+            db.rollback()
+
+    rig = ledger.rig(work)
+    assert rig.deliver("payments", P1).attempts == 2
+    assert ledger.charges() == receipts(rig) == ["p1"]
 
 
 @pytest.mark.parametrize("statement", ["ROLLBACK", "COMMIT"])

@@ -43,6 +43,8 @@ class Route(NamedTuple):
     refusal: Exception | None = None
     # Under a router, the type that it was chosen for. Only successes of one type show that a fault is a bug.
     name: str = ""
+    # The same, also for `otherwise`. Each type has keys of its own.
+    message_type: str = ""
     inbox: BaseInbox | None = None
     key: KeyFunction | None = None
     # Why `key` gave none for the message. It fails the call.
@@ -73,7 +75,11 @@ class Route(NamedTuple):
     def key_of(self, delivery: Delivery, state: RetryState, context: Callable[[], Context]) -> str:
         assert self.key
         reader = self._replace(signature=self.key.signature) if self.key.reads_body_itself else self
-        return self.key.of(reader.body(delivery, state), context, delivery, state)
+        body = reader.body(delivery, state)
+        try:
+            return self.key.of(body, context, delivery, state)
+        except Exception as error:
+            raise _unreadable("key", error, delivery)  # noqa: B904
 
 
 class RouteOptions(TypedDict, total=False):
@@ -173,7 +179,7 @@ class RoutesByType:
         if text.casefold() in self._routes:
             raise ConfigurationError(f"Router {self._name} has two routes for {text}, ignoring letter case")
         self._names[text.casefold()] = text
-        self._routes[text.casefold()] = route._replace(name=text.casefold()[:_MAX_NAME])
+        self._routes[text.casefold()] = route._replace(name=text.casefold()[:_MAX_NAME], message_type=text.casefold())
 
     def add_otherwise(self, route: Route) -> None:
         if self._otherwise:
@@ -193,12 +199,12 @@ class RoutesByType:
         try:
             found = self._type_of(delivery, state, context)
         except Exception as error:
-            return self._unrouted._replace(refusal=_unroutable(error, delivery))
+            return self._unrouted._replace(refusal=_unreadable("type", error, delivery))
         # MassTransit lists all of a message's types, the most specific first.
         types = [_text(one) for one in (found if isinstance(found, list | tuple) else [found])]
         route = next(filter(None, (self._routes.get(one.casefold()) for one in types)), self._otherwise)
         if route:
-            return route
+            return route if route.name else route._replace(message_type="".join(types[:1]).casefold())
         known = ", ".join(self._names.values()) or "none"
         unknown = UnknownTypeError(Category.PERMANENT_MALFORMED, next(iter(types), None), known)
         return self._unrouted._replace(refusal=unknown)
@@ -219,13 +225,13 @@ def _never_called(body: bytes) -> None:
     """Stands in for the handler of a message that has none."""
 
 
-def _unroutable(error: Exception, delivery: Delivery) -> Exception:
-    """A body without the field that `by` reads is at fault. A look-up that is down is not."""
+def _unreadable(what: str, error: Exception, delivery: Delivery) -> Exception:
+    """A body without the field that `by` or `key` reads is at fault. A look-up that is down is not."""
     if not isinstance(error, LookupError | TypeError | AttributeError):
         return error
     reason = classify(error, body=delivery.message.body).message
     failure = MessageProcessingError(
-        Category.PERMANENT_MALFORMED, f"The message's type cannot be read: {reason}"
+        Category.PERMANENT_MALFORMED, f"The message's {what} cannot be read: {reason}"
     )
     failure.__cause__ = error
     return failure

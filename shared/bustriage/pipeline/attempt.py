@@ -117,7 +117,7 @@ class Attempt:
             if route.inbox:
                 self.outbox.keep_back(commits=0)
         else:
-            self.key = scoped(received.endpoint.source, route.name, found)
+            self.key = scoped(received.endpoint.source, route.message_type, found)
             self.outbox.state = self.keyed_state
 
     def _context_for_routing(self) -> Context:

@@ -47,7 +47,7 @@ async def look_up(attempt: Attempt) -> bool:
 
 
 def inbox_key(attempt: Attempt) -> str:
-    return scoped(attempt.received.endpoint.source, attempt.route.name, attempt.key)
+    return scoped(attempt.received.endpoint.source, attempt.route.message_type, attempt.key)
 
 
 class _Round:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Engine, NestedTransaction, event
 from sqlalchemy.orm import Session, SessionTransaction
 
 from bustriage.handlers.outbox import Outbox
+from bustriage.sql.statements import transaction_ended
 
 
 class Checkpoint:
@@ -55,7 +56,8 @@ class LentConnection(Connection):
         return None
 
     def rollback(self) -> None:
-        if not (claim_again := self._claim_again):
+        # A lost connection is not the handler's choice to undo its work, so the attempt must fail.
+        if not (claim_again := self._claim_again) or self.invalidated:
             return super().rollback()
         if self._committed and self._committed.is_active:
             while (inner := self.get_nested_transaction()) and inner is not self._committed:
@@ -74,7 +76,16 @@ class LentConnection(Connection):
         return None
 
     def begin(self) -> Any:
-        return self.begin_nested() if self._claim_again and self.in_transaction() else super().begin()
+        if not self._claim_again:
+            return super().begin()
+        # What followed would be committed without the key.
+        if not self.in_transaction():
+            raise transaction_ended()
+        return self.begin_nested()
+
+    def in_nested_transaction(self) -> bool:
+        """So that a session that is bound to it keeps to savepoints."""
+        return bool(self._claim_again) or super().in_nested_transaction()
 
     def begin_nested(self) -> NestedTransaction:
         return _Savepoint(self) if self.in_transaction() else super().begin_nested()
@@ -89,27 +100,43 @@ class LentSession(Session):
 
     def __init__(self, bind: LentConnection, **options: Any) -> None:
         super().__init__(bind, join_transaction_mode="create_savepoint", **options)
-        self.outboxes = bind.outboxes
-        # By the transaction that would go back to it. None stands for the outermost.
-        self.checkpoints: dict[SessionTransaction | None, Checkpoint] = {None: Checkpoint(self.outboxes)}
+        _checkpoints(self)[None] = Checkpoint(bind.outboxes)
+
+    def rollback(self) -> None:
+        """Also before its first statement."""
+        super().rollback()
+        _checkpoints(self)[None].restore()
+
+    def reset(self) -> None:
+        self.rollback()
+        super().reset()
 
     def close(self) -> None:
         """As at the end of `with session:`. What is pending is still committed with the rest."""
 
 
-@event.listens_for(LentSession, "after_transaction_create")
-def _note_savepoint(session: LentSession, transaction: SessionTransaction) -> None:
-    if transaction.nested:
-        session.checkpoints[transaction] = Checkpoint(session.outboxes)
+def _checkpoints(session: Session) -> dict[SessionTransaction | None, Checkpoint]:
+    """By the transaction that would go back to each. None stands for the outermost."""
+    checkpoints: dict[SessionTransaction | None, Checkpoint] = session.info.setdefault("bustriage", {})
+    return checkpoints
 
 
-@event.listens_for(LentSession, "after_commit")
-def _note_commit(session: LentSession) -> None:
-    if not session.in_nested_transaction():
-        session.checkpoints = {None: Checkpoint(session.outboxes)}
+# On every session, since a handler may make its own from its connection.
+@event.listens_for(Session, "after_transaction_create")
+def _note_beginning(session: Session, transaction: SessionTransaction) -> None:
+    if isinstance(session.bind, LentConnection) and (transaction.nested or not transaction.parent):
+        key = transaction if transaction.nested else None
+        _checkpoints(session).setdefault(key, Checkpoint(session.bind.outboxes))
 
 
-@event.listens_for(LentSession, "after_soft_rollback")
-def _take_back_sends(session: LentSession, transaction: SessionTransaction) -> None:
-    if checkpoint := session.checkpoints.get(transaction if transaction.parent else None):
+@event.listens_for(Session, "after_commit")
+def _note_commit(session: Session) -> None:
+    if isinstance(session.bind, LentConnection) and not session.in_nested_transaction():
+        session.info["bustriage"] = {None: Checkpoint(session.bind.outboxes)}
+
+
+@event.listens_for(Session, "after_soft_rollback")
+def _take_back_sends(session: Session, transaction: SessionTransaction) -> None:
+    key = transaction if transaction.parent else None
+    if isinstance(session.bind, LentConnection) and (checkpoint := _checkpoints(session).get(key)):
         checkpoint.restore()

@@ -17,10 +17,14 @@ PURGE_BATCH = 100
 # SQL Server takes 2,100 parameters in a statement, and Oracle 1,000 in a list.
 _KEYS_AT_ONCE = 500
 _MOST_RACES = 20
-_ENDED = (
-    "The inbox's transaction ended in the middle of the call, so nothing was committed. Do not go on after "
-    "a database error without a rollback, and do not send COMMIT or ROLLBACK as SQL"
-)
+
+
+def transaction_ended() -> MessageProcessingError:
+    return MessageProcessingError(
+        Category.TRANSIENT_RESOURCE,
+        "The inbox's transaction ended in the middle of the call. Its connection was lost or used for other "
+        "work, the handler went on after a database error without a rollback, or it sent ROLLBACK as SQL",
+    )
 
 
 class Statements:
@@ -96,7 +100,7 @@ class Statements:
             found += db.execute(self._advance, {"key": key, "seen": before[key].commits, **columns}).rowcount
         # A driver that does not count rows says -1.
         if 0 <= found < len(entries):
-            raise MessageProcessingError(Category.TRANSIENT_RESOURCE, _ENDED)
+            raise transaction_ended()
         if rows := [to_row(key, send) for key, entry in entries.items() for send in entry.unsent]:
             db.execute(self._store, rows)
 

@@ -18,7 +18,7 @@ from bustriage.classification import fingerprint, rules
 from bustriage.classification.categories import STATUSES
 from bustriage.cli.main import app
 from bustriage.handlers.sending import SendOptions
-from bustriage.health import rate_rows, rows
+from bustriage.health import holds, rate_rows, rows
 from bustriage.infra import entities, folder
 from bustriage.messages import properties, send_ids
 from bustriage.messages.message import Message
@@ -217,6 +217,7 @@ def test_message_properties():
         for keyword in node.keywords
         if keyword.arg
     }
+    written |= {"waitsFor"}
     written |= properties._essential_values(RetryState(message_id="", idempotency_key="")).keys()
     assert listed("formats.md", "Message properties, version 1") == written
     packed = next(row for row in table("formats.md", "Message properties, version 1") if row[0] == "`packed`")
@@ -253,6 +254,7 @@ def test_format_versions():
         "Resubmit journal": int(journal._HEADER.rpartition("v")[2]),
         "Table rows": rows.VERSION,
         "Rate rows": rate_rows.VERSION,
+        "Session holds": holds.VERSION,
         "Send ids": send_ids.VERSION,
         "Inbox tables": sql.tables.VERSION,
         "Fingerprints": int(fingerprint.VERSION.removeprefix("v")),

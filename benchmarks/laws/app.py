@@ -15,6 +15,7 @@ from benchmarks.laws.mishaps import CRASHES, SINK, current_ports
 from benchmarks.laws.scenario import POLICIES, Use
 from benchmarks.laws.services import Services, error_for
 from bustriage import Category, Classification, Context, MessageProcessingError, PollAgain, Triage
+from bustriage.adapters.functions.triage import EntityOptions
 from bustriage.handlers.route import RouteOptions
 
 POLL_EVERY = timedelta(minutes=2)
@@ -43,7 +44,9 @@ class App:
             inbox = MemoryInbox(self._history, self._second)
             for index, queue in enumerate(scenario.queues):
                 by = "subject" if queue.router == "subject" else self._route_and_send
-                router = triage.router(f"queue{index}", by=by, sessions=bool(queue.sessions))
+                order: EntityOptions = {"after_dead_letter": "hold" if queue.holds else "continue"}
+                order = order | {"sessions": True} if queue.sessions else {}
+                router = triage.router(f"queue{index}", by=by, **order)
                 for name, route in enumerate(queue.routes):
                     hook = self._give_up if route.has_hook else None
                     handler = self._handle if route.calls_in == "handler" else self._handle_in_transaction

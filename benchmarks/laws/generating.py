@@ -27,7 +27,7 @@ class _Dice(Random):
         # Keys, tenants and one tenant's outage matter only together, so they are likely or unlikely together.
         self.tenancy = self.pick(0.05, 0.05, 0.8)
         # Drawing from these leaves the rest of a seed's scenario as it is.
-        self.aside, self.later = Random(f"aside {seed}"), Random(f"later {seed}")
+        self.aside, self.later, self.last = (Random(f"{name} {seed}") for name in ("aside", "later", "last"))
 
     def pick(self, *options: T) -> T:
         return self.choice(options)
@@ -62,6 +62,7 @@ def generate(seed: int) -> Scenario:
         table_latency=dice.maybe(0.4, 0.01, 0.05) or 0,
         mishap_chance=dice.maybe(0.3, 0.02, 0.12) or 0,
         timeout_minutes=dice.pick(10, 10, 5, 30),
+        resume_every=dice.last.choice((None, 30, 7 * MINUTE, HOUR)),
     )
 
 
@@ -70,6 +71,7 @@ def _queue(dice: _Dice, services: tuple[str, ...]) -> Queue:
         routes=tuple(_route(dice, services) for _ in range(dice.pick(1, 1, 2))),
         sessions=dice.maybe(0.25, 1, 3, 40) or 0,
         router="function that sends" if dice.chance(0.15) else "subject",
+        holds=dice.last.random() < 0.7,
     )
 
 

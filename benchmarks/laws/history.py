@@ -89,6 +89,10 @@ class Job:
     letter_text: str = ""
     # The delivery in which the app dead-lettered it. None if the broker did, or nobody.
     given_up_in: Delivery | None = None
+    # It was a dead letter of a held session, which an operator sent back or dropped.
+    was_held: bool = False
+    is_skipped: bool = False
+    resumes: int = 0
 
     @property
     def policy(self) -> Policy:

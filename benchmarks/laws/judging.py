@@ -22,7 +22,7 @@ def nothing_is_lost(job: Job, history: History) -> Iterator[str]:
             yield "was completed, though its handler never finished"
         if missing := job.promised - history.received:
             yield f"was completed without sending {sorted(missing)}"
-    may_be_committed = job.route.has_inbox and "so no hook ran" in job.letter_text
+    may_be_committed = (job.route.has_inbox and "so no hook ran" in job.letter_text) or job.was_held
     if job.given_up_in and job.route.has_hook and not (job.given_up_in.hook_began or may_be_committed):
         yield "was dead-lettered before its hook"
     if len(set(job.copied_from)) < len(job.copied_from):
@@ -113,7 +113,9 @@ def sessions_keep_their_order(job: Job, history: History) -> Iterator[str]:
         # A handler that has lost its lock cannot be stopped.
         return [run.ended for run in one.runs if run.outcome == "done" and not run.delivery.had_mishap]
 
-    if job.session is not None and (own := times_done(job)):
+    if job.queue.is_held:
+        yield from _effects_are_a_prefix(job, history)
+    if job.session is not None and (own := times_done(job)) and len(history.copies_of(job)) == 1:
         for later in history.jobs[job.number + 1 :]:
             is_behind = (later.place[0], later.session) == (job.place[0], job.session)
             if is_behind and min(times_done(later), default=math.inf) < max(own):
@@ -133,6 +135,8 @@ def effects_happen_once(job: Job, history: History) -> Iterator[str]:
         yield f"sent {sorted(stray)} without its rows"
     if job.outcome == "completed" and (not last or committed - history.received):
         yield "was completed without its rows or its sends"
+    if job.was_held:
+        return
     if last and any(each.hook_began and each.began > last[0].at for each in job.deliveries):
         yield "had its hook run, though its work was committed"
     if (
@@ -154,7 +158,10 @@ def cost_is_linear(job: Job, history: History) -> Iterator[str]:
         yield f"was delivered {len(job.deliveries)} times in {waited:.0f} s"
     if job.number == 0:
         looks = sum(len(one.deliveries) + len(one.runs) + _looks_under_lock(one) for one in history.jobs)
-        if history.table_requests > 3 * history.rated_entries + 3 * looks + 10:
+        for_holds = sum(
+            6 * len(one.deliveries) + 10 * _looks_under_lock(one) for one in history.jobs if one.queue.is_held
+        )
+        if history.table_requests > 3 * history.rated_entries + 3 * looks + for_holds + 10:
             yield f"and the others cost {history.table_requests} table requests"
 
 
@@ -174,10 +181,23 @@ def judge(history: History) -> dict[int, str]:
     """The first breach of each law that was broken."""
     broken: dict[int, str] = {}
     for number, law in LAWS.items():
-        breaches = (f"Message {job.number} {breach}" for job in history.jobs for breach in law(job, history))
+        jobs = (job for job in history.jobs if number in (1, 6, 7) or not _is_timed_by_its_hold(job, history))
+        breaches = (f"Message {job.number} {breach}" for job in jobs for breach in law(job, history))
         if breach := next(breaches, None):
             broken[number] = breach
     return broken
+
+
+def _effects_are_a_prefix(job: Job, history: History) -> Iterator[str]:
+    """No later message is even called before it is done, and after the last resume it is."""
+    if job.outcome not in ("completed", "skipped"):
+        yield f"is {job.outcome} after the last resume: {job.letter_text}"
+    done = [run.began for copy in history.copies_of(job) for run in copy.runs if run.outcome == "done"]
+    for later in history.jobs[job.number + 1 :] if not job.is_skipped else ():
+        is_behind = (later.place[0], later.session) == (job.place[0], job.session) and later.work != job.work
+        calls = (run for run in later.runs if run.outcome in ("done", "poll") or run.failed_call)
+        if is_behind and any(run.began < min(done, default=math.inf) for run in calls):
+            yield f"was not done when message {later.number} of its session was called"
 
 
 def _since_last_poll(runs: list[Run]) -> list[Run]:
@@ -312,6 +332,11 @@ def _looks_under_lock(job: Job) -> float:
     return (
         (job.ended - job.deliveries[0].began) / (3 * MINUTE) if job.queue.sessions and job.deliveries else 0
     )
+
+
+def _is_timed_by_its_hold(job: Job, history: History) -> bool:
+    """It waited for an operator or for the table, and a resume gives it new attempts."""
+    return job.was_held or bool(job.queue.is_held and history.scenario.table_down)
 
 
 def _has_rate(job: Job, history: History) -> bool:

@@ -77,7 +77,9 @@ class UnreliablePorts:
         await self.step(lambda: self._runtime.settler.abandon(lock_token, properties))
 
     async def renew_session(self, session_id: str) -> None:
-        await self.step(lambda: self._runtime.settler.renew_session(session_id))
+        # A renewal in the background is not the delivery's own task, which a crash would have to end.
+        among = MISHAPS if asyncio.current_task() is self._task else ("refused", "lost reply")
+        await self.step(lambda: self._runtime.settler.renew_session(session_id), among)
 
     async def dead_letter(
         self, lock_token: str, reason: str, description: str, properties: Mapping[str, Scalar]

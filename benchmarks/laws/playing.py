@@ -11,6 +11,7 @@ from random import Random
 from benchmarks.laws.app import App
 from benchmarks.laws.history import Delivery, History, Job
 from benchmarks.laws.mishaps import SINK, UnreliablePorts, current_ports
+from benchmarks.laws.operator import Operator
 from benchmarks.laws.scenario import START, Scenario
 from benchmarks.laws.services import Services
 from bustriage.messages.message import Message
@@ -56,28 +57,42 @@ class _Play:
             self._app.build(), seed=scenario.seed, clock=clock, instances=scenario.instances
         )
         host.broker.add_queue(SINK, EntitySettings(duplicate_window=HORIZON))
+        self._operator, self._mishap_chance = (
+            Operator(self._history, host.broker, self._random),
+            scenario.mishap_chance,
+        )
         host.intercept = self._begin_delivery
         host.table.latency = timedelta(seconds=scenario.table_latency)
         host.instances.clocks[0] = SkewedClock(clock, timedelta(seconds=scenario.skew))
 
     async def run(self) -> History:
-        history, host, scenario = self._history, self._host, self._scenario
+        history, host = self._history, self._host
         self._plan_changes()
         results = [self._send(job).result(f"queue{job.place[0]}") for job in self._jobs()]
-        step = timedelta(seconds=scenario.restart_every) if scenario.restart_every else HORIZON
         await host.run(until=START)
-        while host.has_work and self._clock.now() < START + HORIZON:
-            await host.run(until=self._clock.now() + step, unless=lambda: not host.has_work)
-            host.instances.restart()
+        await self._run_to_the_end()
+        host.table.is_up, self._mishap_chance = True, 0
+        for _ in range(4 * len(history.jobs) + 4):
+            if not self._operator.resume(may_stop=False):
+                break
+            await self._run_to_the_end()
         await host.stop()
         host.results()
         for job, result in zip(history.jobs, results, strict=True):
-            job.outcome = result.outcome
+            job.outcome = "skipped" if job.is_skipped else result.outcome
             if letter := result.dead_letter:
                 job.letter_reason, job.letter_text = letter.reason, letter.description
         history.received = {stored.message.body.decode() for stored in host.broker.entity(SINK)}
         history.table_requests = host.table.requests
         return history
+
+    async def _run_to_the_end(self) -> None:
+        host, every, horizon = self._host, self._scenario.restart_every, self._clock.now() + HORIZON
+        step = timedelta(seconds=every) if every else HORIZON
+        await host.run(until=self._clock.now())
+        while host.has_work and self._clock.now() < horizon:
+            await host.run(until=self._clock.now() + step, unless=lambda: not host.has_work)
+            host.instances.restart()
 
     def _second(self) -> float:
         return (self._clock.now() - START).total_seconds()
@@ -114,7 +129,7 @@ class _Play:
     def _plan_changes(self) -> None:
         scenario, host = self._scenario, self._host
 
-        def at(second: float, change: Callable[[], None]) -> None:
+        def at(second: float, change: Callable[[], object]) -> None:
             self._clock.timers.add(START + timedelta(seconds=second), change)
 
         if scenario.table_down:
@@ -123,14 +138,16 @@ class _Play:
         if scenario.redeploy:
             at(scenario.redeploy[0], partial(setattr, self._app, "rate_factor", scenario.redeploy[1]))
             at(scenario.redeploy[0], host.instances.restart)
+        for turn in range(1, 9) if scenario.resume_every else ():
+            at(turn * (scenario.resume_every or 0), partial(self._operator.resume, may_stop=True))
         self._clock.skip_to(START)
 
     def _begin_delivery(self, runtime: Runtime, stored: Stored) -> Runtime:
+        if "number" not in stored.message.properties:  # it closes a resume
+            return runtime
         job, now = self._history.jobs[stored.message.properties["number"]], self._second()
         job.deliveries.append(Delivery(now, stored.failed_deliveries + 1, now))
-        ports = UnreliablePorts(
-            job, stored, self._host.broker, runtime, self._scenario.mishap_chance, self._random
-        )
+        ports = UnreliablePorts(job, stored, self._host.broker, runtime, self._mishap_chance, self._random)
         current_ports.set(ports)
         return replace(runtime, sender=ports, settler=ports)
 

@@ -57,6 +57,12 @@ class Queue(BaseModel, frozen=True):
     # How many sessions its messages are spread over.
     sessions: int = 0
     router: Literal["subject", "function that sends"] = "subject"
+    holds: bool = False
+
+    @property
+    def is_held(self) -> bool:
+        """After a dead letter."""
+        return bool(self.sessions and self.holds)
 
 
 class Wave(BaseModel, frozen=True):
@@ -113,6 +119,8 @@ class Scenario(BaseModel, frozen=True):
     # The chance of a crash, a lost lock, a refusal, a lost reply or a hang at each step of a delivery.
     mishap_chance: float = 0
     timeout_minutes: int = 10
+    # How often an operator resumes held sessions, and may be interrupted. In the end one always does.
+    resume_every: float | None = None
 
     def queue_of(self, wave: Wave) -> int:
         return wave.queue % len(self.queues)

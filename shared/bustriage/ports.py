@@ -1,7 +1,7 @@
 """What the pipeline needs from the world. Azure and the sandbox each supply these."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
@@ -9,7 +9,7 @@ from enum import StrEnum
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from bustriage.classification.categories import Category
-from bustriage.messages.message import Message
+from bustriage.messages.message import Message, Source
 from bustriage.redaction.redact import Scalar
 
 T = TypeVar("T")
@@ -89,6 +89,13 @@ class SendError(Exception):
 class Sender(Protocol):
     async def send(self, queue: str, message: Message) -> None:
         """Return only once the broker has stored the message; raise `SendError` otherwise."""
+
+
+class Peeker(Protocol):
+    async def peek(
+        self, entity: Source, start: int, count: int, *, dead_letters: bool = False
+    ) -> Sequence[tuple[int, Message]]:
+        """Messages from that sequence number on, each with its own. Only an empty page is the end."""
 
 
 class StoredRow(NamedTuple):

@@ -9,6 +9,8 @@ from bustriage.messages.message import Message
 from bustriage.ports import SystemClock
 from bustriage.sandbox.broker import Broker
 from bustriage.sandbox.entity import EntitySettings
+from tests.support.bus import open_listener
+from tests.support.servers import azurite
 from tests.support.worker import Settlement, running_worker, settlement_service
 
 APP = """
@@ -23,8 +25,8 @@ async def handler(succeeds_on: int, ctx: Context):
     if ctx.attempt < succeeds_on:
         raise ConnectionRefusedError
 
-triage.queue("a", sessions=True, name="a")(handler)
-triage.queue("b", sessions=True, name="b")(handler)
+triage.queue("a", sessions=True, after_dead_letter="continue", name="a")(handler)
+triage.queue("b", sessions=True, after_dead_letter="continue", name="b")(handler)
 """
 
 
@@ -68,3 +70,22 @@ async def test_a_renewal_that_reports_a_lost_lock(tmp_path, monkeypatch):
         b_may_end.set()
         await b
     assert (len(broker.entity("a")), len(broker.entity("b")), broker.operations["abandon"]) == (0, 0, 1)
+
+
+@pytest.mark.anyio
+async def test_holds_in_azurite_and_from_the_dead_letter_queue(tmp_path):
+    (tmp_path / "function_app.py").write_text(APP + 'triage.queue("c", sessions=True, name="c")(handler)')
+    broker = Broker(SystemClock().now)
+    queue = broker.add_queue("c", EntitySettings(sessions=True, max_delivery_count=1))
+    for session, body in ("crashed", b"1"), ("crashed", b"1"), ("bad", b"{"), ("bad", b"1"), ("fine", b"1"):
+        broker.send("c", Message(body=body, session_id=session))
+    broker.lose_lock(broker.receive(queue, "crashed").lock_token)
+    with azurite("table") as storage:
+        async with open_listener(broker) as listener, settlement_service(broker) as service:
+            settings = {"ServiceBus": listener.connection_string, "AzureWebJobsStorage": storage}
+            async with running_worker(tmp_path, service, **settings) as worker:
+                for session in ("crashed", "bad", "bad", "fine"):
+                    assert await worker.deliver("c", broker.receive(queue, session)) is None
+    reasons = [stored.message.properties["DeadLetterReason"] for stored in queue.dead_letters]
+    assert reasons == ["MaxDeliveryCountExceeded", "SESSION_HELD", "PERMANENT_MALFORMED", "SESSION_HELD"]
+    assert len(queue) == 0

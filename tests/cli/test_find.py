@@ -53,12 +53,10 @@ def test_it_reads_no_more_than_its_bound_and_says_what_it_left(idle):
     assert "45 dead messages were read in 'jobs', of the 200" in note
 
 
-def test_messages_in_sessions_are_said_to_be_unsearched(idle):
+def test_active_messages_in_sessions_are_searched(idle):
     idle.add_queue("ordered", sessions=True)
     idle.call(idle.broker.send, "ordered", numbered(1, session_id="s"))
-    text = idle.run("find m1", code=1).stdout
-    assert "'ordered' has 1 messages in sessions" in text
-    assert 'Message contains "m1"' in text
+    assert [match["state"] for match in idle.run("find m1 --json").json["matches"]] == ["active"]
 
 
 def test_an_empty_text_is_refused_without_naming_a_flag(idle):

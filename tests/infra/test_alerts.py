@@ -14,8 +14,6 @@ from tests.infra.queries import ROLE, SERVICE, deployed_queries, duration, run_q
 from tests.support import NODE_MODULES, outage, program, raising, sandbox_for, unavailable
 
 # One worker, so that each module is compiled once.
-pytestmark = pytest.mark.xdist_group("alerts")
-
 pytestmark = pytest.mark.xdist_group("monitoring")
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
@@ -89,6 +87,22 @@ def test_a_hook_that_fails_alerts_and_one_that_works_does_not():
         records = sandbox.deliver("jobs", "x", message_id=message_id).records
         rows = [(NOW, ROLE, "", {"logger_name": "bustriage", **record.fields()}, "") for record in records]
         assert run_query("alerts/hook", NOW, {"AppTraces": rows}) == alerts
+
+
+def test_a_held_session_alerts_once_however_many_are_parked_and_until_it_is_resumed():
+    sandbox = sandbox_for(lambda body: None, sessions=True)
+    for body in ("{", *"123"):
+        sandbox.send("jobs", body, session_id="a")
+    fields = [record.fields() for result in sandbox.run() for record in result.records]
+    fields.append(fields[-1] | {"action": "RESUME"})
+    rows = [
+        (NOW - timedelta(minutes=9 - n), ROLE, "", {"logger_name": "bustriage", **f}, "")
+        for n, f in enumerate(fields)
+    ]
+    assert [row[:2] for row in run_query("alerts/session-held", NOW, {"AppTraces": rows[:-1]})] == [
+        ("jobs", "a")
+    ]
+    assert run_query("alerts/session-held", NOW, {"AppTraces": rows}) == []
 
 
 @pytest.mark.parametrize("name", ODD_NAMES)

@@ -10,7 +10,8 @@ from benchmarks.laws.checking import broken_laws, small_case
 from benchmarks.laws.generating import generate
 from benchmarks.laws.scenario import Scenario
 from bustriage.handlers.outbox import Outbox
-from bustriage.pipeline import call, delivery, finish, once, scheduling, settling
+from bustriage.pipeline import call, finish, once, scheduling, sessions, settling
+from bustriage.pipeline.session_order import SessionOrder
 from bustriage.policy import decide, waits
 from bustriage.policy.situation import Situation
 from bustriage.sandbox import host
@@ -70,7 +71,7 @@ def look_in_only_once_an_hour(patch):
 
 
 def retry_a_session_by_a_copy(patch):
-    hold = delivery.hold
+    hold = sessions.wait_in_place
 
     async def send_one_copy(received, wait):
         message, runtime = received.delivery.message, received.runtime
@@ -79,7 +80,14 @@ def retry_a_session_by_a_copy(patch):
         await runtime.sender.send(received.delivery.entity, replace(message, correlation_id="copy"))
         return await settling.complete(runtime, received.delivery.lock_token)
 
-    patch(delivery, "hold", send_one_copy)
+    patch(sessions, "wait_in_place", send_one_copy)
+
+
+def store_no_hold(patch):
+    async def skip(order):
+        return True
+
+    patch(SessionOrder, "before_dead_letter", skip)
 
 
 def send_before_the_commit(patch):
@@ -105,6 +113,7 @@ def ask_for_a_turn_every_few_seconds(patch):
         (4, keep_no_attempt_for_the_end),
         (5, look_in_only_once_an_hour),
         (6, retry_a_session_by_a_copy),
+        (6, store_no_hold),
         (7, send_before_the_commit),
         (7, forget_what_was_committed),
         (8, ask_for_a_turn_every_few_seconds),

@@ -17,7 +17,7 @@ def test_order_within_a_session_survives_retries_and_dead_letters():
         if body == "a2" or (body == "a1" and ctx.attempt < 3):
             raise outage()
 
-    rig = rig_for(handler, sessions=True)
+    rig = rig_for(handler, sessions=True, after_dead_letter="continue")
     for body in ("a1", "a2", "a3", "b1"):
         rig.send("jobs", body, session_id=body[0])
     results = rig.run()
@@ -138,7 +138,7 @@ def test_a_retry_after_beyond_the_window_holds_the_session_and_ends_with_the_rea
     def hook(body, ctx, failure):
         events.append((f"hook of {body}: {failure.category}: {failure.message}", sandbox.now - start))
 
-    sandbox = sandbox_for(handler, sessions=True, on_dead_letter=hook)
+    sandbox = sandbox_for(handler, sessions=True, after_dead_letter="continue", on_dead_letter=hook)
     start = sandbox.now
     for body in ("first", "second"):
         sandbox.send("jobs", body, session_id="s")

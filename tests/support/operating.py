@@ -92,7 +92,7 @@ class Desk:
         """With `--json`, what it printed is also parsed, as `json`."""
         arguments = [*shlex.split(command), *map(str, more)]
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-        assert result.exit_code == code, result.output
+        assert code in (None, result.exit_code), result.output
         result.json = json.loads(result.stdout) if "--json" in arguments else None
         return result
 

@@ -6,6 +6,7 @@ import typer
 
 from bustriage.cli.connecting import Connecting, JsonOption, connecting_command
 from bustriage.cli.progress import Progress
+from bustriage.cli.sessions import session_json, session_line
 from bustriage.cli.terminal import escaped, out, print_json, short_time, wrapped
 from bustriage.operations.checks.find import HOW_TO_READ_THE_QUERY, MOST_READ, Find
 from bustriage.operations.letters.table import summary
@@ -29,13 +30,15 @@ def find(
     rows = [{"state": state, "handler": letter.source} | summary(letter) for state, letter in search.matches]
     read, query = search.job.tally.read, None if rows else search.query
     if as_json:
-        print_json(
-            {"matched": search.matched, "read": read, "matches": rows, "notes": search.gaps, "query": query}
-        )
+        sessions = [{"handler": name} | session_json(each) for name, each in search.sessions]
+        found = {"matched": search.matched, "read": read, "matches": rows, "sessions": sessions}
+        print_json(found | {"notes": search.gaps, "query": query})
     else:
         for row in rows:
             parts = row["state"], row["handler"], short_time(row["time"]), row["messageId"], row["error"]
             typer.echo(wrapped("  ".join(parts), max_lines=3))
+        for name, each in search.sessions:
+            typer.echo(wrapped(f"{name}: {session_line(each, is_exact=not search.gaps)}", max_lines=3))
         shown = f" The first {len(rows)} are shown." if len(rows) < search.matched else ""
         for line in (f"Found {search.matched:,} in {read:,} messages.{shown}", *search.gaps):
             out.print(escaped(line))

@@ -11,6 +11,7 @@ from bustriage.cli.dlq import changing, grouping, listing, showing
 from bustriage.cli.find import find
 from bustriage.cli.infra import infra
 from bustriage.cli.run.command import run
+from bustriage.cli.sessions import list_sessions, resume
 from bustriage.cli.smoke import smoke
 from bustriage.cli.status import status
 
@@ -34,6 +35,11 @@ retries.command("list")(listing.list_waiting)
 retries.command("show")(showing.show_waiting)
 retries.command()(changing.release)
 retries.command("discard")(changing.discard_waiting)
+
+sessions = typer.Typer(no_args_is_help=True, help="See which sessions are held or failing, then resume them.")
+app.add_typer(sessions, name="sessions")
+sessions.command("list")(list_sessions)
+sessions.command()(resume)
 
 
 @app.callback()

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from bustriage.classification.categories import Category
+from bustriage.cli.sessions import session_json, session_line
 from bustriage.cli.terminal import escaped, out
 from bustriage.operations.changes.watcher import why_unwatchable
 from bustriage.operations.checks.status import Backlog, HandlerStatus, total
@@ -31,9 +32,13 @@ def next_step(handler: HandlerStatus, options: list[str]) -> Step | None:
         return Step(when, f"bustriage {command} {shlex.join([str(location), *extra, *options])}")
 
     canaries = [] if why_unwatchable(location) else ["--canary", "3"]
-    if handler.is_stalled and location.retry_queue:
+    if any(session.is_held for session in handler.sessions):
+        return step("Once it is fixed", "sessions resume")
+    if handler.sessions:
+        return step("To see them all", "sessions list")
+    if handler.is_stalled and location.retry_queue and not location.sessions:
         return step("To see if the app runs", "smoke")
-    if handler.waiting.count > dead.count:
+    if handler.waiting.count > dead.count and not location.sessions:
         return step("To retry now", "retries release", *canaries)
     if not dead.count:
         return None
@@ -87,6 +92,11 @@ def _print_details(handler: HandlerStatus, options: list[str], now: datetime) ->
             out.print(f"  {label}: {_summary(backlog, now)}")
             for cause in backlog.causes[:_MOST_CAUSES]:
                 out.print(_cause_line(cause), soft_wrap=False, no_wrap=True, overflow="ellipsis")
+    for session in handler.sessions[:_MOST_CAUSES]:
+        line = session_line(session, is_exact=handler.are_sessions_counted)
+        out.print(escaped(f"  {line}"), soft_wrap=False, no_wrap=True, overflow="ellipsis")
+    if more := len(handler.sessions[_MOST_CAUSES:]):
+        out.print(f"  And {more:,} more sessions{'' if handler.are_sessions_counted else ' in the sample'}.")
     if step := next_step(handler, options):
         out.print(escaped(f"  {step.when}: {step.command}"), style="cyan")
 
@@ -133,6 +143,7 @@ def to_json(handler: HandlerStatus, options: list[str]) -> dict[str, object]:
             for name in ("dead", "waiting")
             for cause in backlogs[name].causes[:_MOST_CAUSES_IN_JSON]
         ],
+        "sessions": list(map(session_json, handler.sessions)),
         "stalled": handler.is_stalled,
         "partitioned": handler.location.partitioned,
         "problems": list(handler.problems),

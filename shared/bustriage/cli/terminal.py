@@ -22,6 +22,8 @@ _ADVICE = {
     Remedy.NAME_THE_RETRY_QUEUE: "If the handler names its own, pass --retry-queue",
     Remedy.CHANGE_NAMESPACE: "Name that one with --namespace",
     Remedy.CHOOSE_ONE_MESSAGE: "Use --message-id",
+    Remedy.CHOOSE_ONE_SESSION: "Name one with --session",
+    Remedy.RESUME_THE_SESSION: "Use `bustriage sessions resume`, with --skip to drop the one that failed",
     Remedy.SEND_UNCHECKED: "Correct it, or pass --force to send it as it is",
     Remedy.GO_WITHOUT_CANARIES: "Nothing was sent. Pass any --retry-queue, or try a few with --limit",
 }

@@ -17,22 +17,25 @@ from bustriage.operations.changes.release import Release
 from bustriage.operations.changes.repair import Repair
 from bustriage.operations.changes.replacement import Replacement
 from bustriage.operations.changes.resubmit import Resubmit
+from bustriage.operations.changes.resume import Resume
 from bustriage.operations.letters.selection import TIME_FILTERS, Selection
 from bustriage.operations.namespace.location import Location
 from bustriage.operations.problems import OperationError
 
 BODY_FILE = "edited-body"
 _WATCH_FOR = timedelta(minutes=10)
-_KINDS = {"dead": ("resubmit", "discard"), "waiting": ("release", "discard")}
+_KINDS = {"dead": ("resubmit", "resume", "discard"), "waiting": ("release", "discard")}
 
 
 class Options(BaseModel, frozen=True):
-    kind: Literal["resubmit", "release", "discard"]
+    kind: Literal["resubmit", "resume", "release", "discard"]
     limit: int | None = Field(None, ge=1)
     canary: int = Field(0, ge=0)
     rate: float | None = Field(None, ge=0.001, allow_inf_nan=False)
     reason: str = ""
     repairs: str = ""
+    session: str | None = None
+    skip: bool | None = None
     # The message whose edited body is to be sent.
     entity: str | None = None
     sequence: int | None = None
@@ -49,7 +52,7 @@ class Options(BaseModel, frozen=True):
 
     @property
     def assignments(self) -> list[str]:
-        lines = self.repairs.replace("\r\n", "\n").split("\n") if self.kind == "resubmit" else []
+        lines = self.repairs.replace("\r\n", "\n").split("\n") if self.kind in ("resubmit", "resume") else []
         return [line for line in lines if line.strip()]
 
 
@@ -74,6 +77,12 @@ class ActionRequest:
         sending = Sending(reason=options.reason, rate=options.rate, canaries=options.canary, wait=_WATCH_FOR)
         if options.kind == "discard":
             return Discard(location=location, state=self.view.state)
+        if options.kind == "resume":
+            repair = self.change if isinstance(self.change, Repair) else None
+            skip = bool(options.skip)
+            return Resume(
+                location=location, sending=sending, session=options.session, change=repair, skip=skip
+            )
         if options.kind == "release":
             return Release(location=location, sending=sending)
         return Resubmit(location=location, sending=sending, change=self.change)
@@ -88,7 +97,9 @@ class ActionRequest:
         given += ("limit", options.limit), *(("set", text) for text in options.assignments)
         if options.kind != "discard":
             given += ("canary", options.canary), ("rate", options.rate), ("reason", options.reason)
-        words = ["bustriage", "retries" if self.view.is_waiting else "dlq", options.kind, self.view.handler]
+        group = "sessions" if options.kind == "resume" else "retries" if self.view.is_waiting else "dlq"
+        words = ["bustriage", group, options.kind, self.view.handler, *["--skip"] * bool(options.skip)]
+        given.append(("session", options.session))
         words += [
             word for name, value in [*given, ("output", file)] if value for word in (f"--{name}", str(value))
         ]

@@ -8,6 +8,7 @@ from typing import Literal
 from bustriage.console.action_request import ActionRequest
 from bustriage.console.background import Tasks
 from bustriage.operations.changes.plan import Plan
+from bustriage.operations.changes.resume import Resume
 from bustriage.operations.changes.sending import SendingPlan
 from bustriage.operations.namespace.location import Location
 from bustriage.operations.problems import explained
@@ -77,7 +78,7 @@ class PlannedAction:
         except Exception as error:
             self.stage, self.tally = "refused", Tally(problems=[explained(error)])
             return
-        self.count = len(self.plan.targets)
+        self.count = len(self.plan.sessions if isinstance(self.plan, Resume) else self.plan.targets)
         self.canaries = self.plan.canaries if isinstance(self.plan, SendingPlan) else 0
         self.stage, self.tally = "planned", Tally(matched=self.plan.matched, problems=[*self.plan.problems])
 

@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from bustriage.console.guards import Guard
-from bustriage.console.pages import action, handler, message, overview
+from bustriage.console.pages import action, handler, message, overview, sessions
 from bustriage.console.pages.rendering import render
 from bustriage.console.snapshot import RETRY_AFTER
 from bustriage.console.state import Console
@@ -26,6 +26,7 @@ _READING = [
     Route("/handler/refresh", handler.refresh, methods=["POST"]),
     Route("/handler.csv", handler.csv),
     Route("/message", message.message),
+    Route("/sessions", sessions.sessions),
 ]
 _CHANGING = [
     Route("/message", message.save_edit, methods=["POST"]),

@@ -11,6 +11,7 @@ from bustriage.console.background import Tasks
 from bustriage.console.snapshot import Snapshot
 from bustriage.console.view import View
 from bustriage.operations.checks.find import Find
+from bustriage.operations.checks.sessions import SessionList
 from bustriage.operations.checks.status import HandlerStatus, Survey
 from bustriage.operations.namespace.location import Location
 from bustriage.operations.problems import OperationError, explained
@@ -61,6 +62,8 @@ class Console:
         # Edited bodies, by the message's entity and sequence number.
         self.drafts: dict[tuple[str, int], str] = {}
         self.find: tuple[Find, asyncio.Task[None]] | None = None
+        # By handler: the list, its reading, and when that began.
+        self.sessions: dict[str, tuple[SessionList, asyncio.Task[None], datetime]] = {}
         # The one that was last looked at comes last.
         self._snapshots: dict[tuple[str, str], Snapshot] = {}
 

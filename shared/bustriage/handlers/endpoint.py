@@ -14,11 +14,23 @@ class Endpoint:
     source: Source
     # None for sessions, where a copy would break the order.
     retry_queue: str | None
+    # Whether a dead letter holds back the rest of its session.
+    holds_sessions: bool = False
     connection: str
     # Its routes may have their own, but for what concerns the entity.
     policy: Policy
     limits: HostLimits
     routes: Routes
+
+    @property
+    def replay_queue(self) -> str | None:
+        """Where a resume sends for a subscription, which nothing can be sent to. It has sessions too."""
+        return self.source.retry_queue if self.holds_sessions and self.source.subscription else None
+
+    @property
+    def second_queue(self) -> str | None:
+        """What its second trigger reads, if it has one."""
+        return self.retry_queue or self.replay_queue
 
     @property
     def policies(self) -> list[Policy]:

@@ -179,7 +179,9 @@ class RoutesByType:
         if text.casefold() in self._routes:
             raise ConfigurationError(f"Router {self._name} has two routes for {text}, ignoring letter case")
         self._names[text.casefold()] = text
-        self._routes[text.casefold()] = route._replace(name=text.casefold()[:_MAX_NAME], message_type=text.casefold())
+        self._routes[text.casefold()] = route._replace(
+            name=text.casefold()[:_MAX_NAME], message_type=text.casefold()
+        )
 
     def add_otherwise(self, route: Route) -> None:
         if self._otherwise:

@@ -6,6 +6,7 @@ from random import Random
 from typing import NamedTuple
 
 from bustriage.health import rows
+from bustriage.health.holds import Holds
 from bustriage.health.rates import Rates
 from bustriage.health.rows import Row
 from bustriage.health.sharing import JUST_NOW, SHARE_IN_TROUBLE, SharedRows
@@ -150,6 +151,12 @@ class Trackers:
         self._background = background
         self._random = random
         self._by_source: dict[Source, Tracker] = {}
+        self._holds: dict[Source, Holds] = {}
+
+    def holds_of(self, source: Source) -> Holds:
+        if source not in self._holds:
+            self._holds[source] = Holds(source, self.table, self._background)
+        return self._holds[source]
 
     def of(self, source: Source) -> Tracker:
         if (tracker := self._by_source.get(source)) is None:

@@ -70,9 +70,9 @@ def _queues(endpoints: Sequence[Endpoint], choices: Choices) -> list[Json]:
             name = endpoint.source.name
             reading = _reading(endpoint, sessions=endpoint.retry_queue is None)
             queues.append(_queue(name, reading, create=not choices.add_only, unique=name.lower() in sent_to))
-        if endpoint.retry_queue:
-            reading = _reading(endpoint, sessions=False)
-            queues.append(_queue(endpoint.retry_queue, reading, create=True, unique=True))
+        if endpoint.second_queue:
+            reading = _reading(endpoint, sessions=endpoint.retry_queue is None)
+            queues.append(_queue(endpoint.second_queue, reading, create=True, unique=True))
     return queues
 
 
@@ -118,7 +118,7 @@ def _life_in_days(endpoint: Endpoint) -> int:
 
 
 def _roles(endpoints: Sequence[Endpoint], choices: Choices) -> Json:
-    retry_queues = [endpoint.retry_queue for endpoint in endpoints if endpoint.retry_queue]
+    retry_queues = [endpoint.second_queue for endpoint in endpoints if endpoint.second_queue]
     retrying = [_grant(role, queue=name) for name in retry_queues for role in (RECEIVER, SENDER)]
     sources = [endpoint.source for endpoint in endpoints]
     reading = [
@@ -157,7 +157,7 @@ def _distinct(names: Iterable[str]) -> list[str]:
 
 def _check_names(endpoints: Sequence[Endpoint], choices: Choices) -> None:
     read = [endpoint.source for endpoint in endpoints]
-    read += [Source(endpoint.retry_queue) for endpoint in endpoints if endpoint.retry_queue]
+    read += [Source(endpoint.second_queue) for endpoint in endpoints if endpoint.second_queue]
     queues = [*(source.name for source in read if not source.subscription), *choices.sends_to_queue]
     topics = [*(source.name for source in read if source.subscription), *choices.sends_to_topic]
     for name in (*queues, *topics):

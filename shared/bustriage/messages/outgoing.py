@@ -27,6 +27,7 @@ from bustriage.messages.properties import (
     packed,
     prefixed,
     producer_properties,
+    trail_json,
 )
 from bustriage.messages.restore import is_own_copy
 from bustriage.messages.state import RetryState
@@ -94,6 +95,7 @@ def dead_letter_fields(
     note: str | None,
     retry_queue: str | None,
     has_hook: bool,
+    holds: bool,
     hook_error: str | None,
     frame: str | None = None,
     annotations: Mapping[str, Scalar],
@@ -106,14 +108,35 @@ def dead_letter_fields(
     description = " | ".join(filter(None, (f"[Attempt {state.attempts}] {failure.message}", note, hook_note)))
     description = _cut(description, max(_SHORTEST_DESCRIPTION, min(MAX_REASON_UNITS, room // 2)))
     properties = {
-        **prefixed(stopReason=stop_reason, hookError=hook_error),
+        **prefixed(holds=holds or None, stopReason=stop_reason, hookError=hook_error),
         **essentials(state, source, delivery.message.body),
         **prefixed(deadLetteredAt=now, retryQueue=retry_queue, hookRan=has_hook or None, frame=frame),
+        **prefixed(diedAs=delivery.sequence_number if holds else None),
         **details(state),
         **prefixed(metadata=compact_json(metadata) if metadata else None),
     }
     properties = _fitting(properties, room - len(description.encode()))
     return DeadLetterFields(failure.category.value, description, _blanked(delivery) | properties)
+
+
+def uncalled_letter_fields(
+    delivery: Delivery,
+    source: Source,
+    state: RetryState,
+    reason: str,
+    description: str,
+    marks: Mapping[str, Scalar],
+    now: datetime,
+) -> DeadLetterFields:
+    """For a session's message that is turned away without a call."""
+    properties = {
+        **prefixed(**marks),
+        **essentials(state, source, delivery.message.body),
+        **prefixed(deadLetteredAt=now, diedAs=delivery.sequence_number, trail=trail_json(state.trail)),
+    }
+    theirs = producer_properties(delivery.message.properties)
+    room = MAX_PROPERTIES_BYTES - _HEADROOM - properties_size(theirs) - len(description.encode())
+    return DeadLetterFields(reason, description, _blanked(delivery) | _fitting(properties, room))
 
 
 def _blanked(delivery: Delivery) -> dict[str, Scalar]:

@@ -16,6 +16,7 @@ from bustriage.messages.state import (
     Intervention,
     PastAttempt,
     Place,
+    Replay,
     RetryState,
     first_and_latest,
     timestamp,
@@ -136,6 +137,7 @@ def _essential_values(state: RetryState) -> dict[str, Scalar | datetime | None]:
         "queuedSeconds": math.ceil(state.queued.total_seconds()) or None,
         "booking": _booking_json(state.booking) if state.booking else None,
         "notBefore": state.not_before,
+        "replay": compact_json(state.replay) if state.replay else None,
         "probe": state.probe,
     }
 
@@ -160,6 +162,14 @@ def read_booking(properties: Mapping[str, Any], delivered_at: datetime) -> Booki
         if place and not math.isfinite(place.number):
             return None
         return Booking(printable(dependency)[:MAX_ID_LENGTH], due, max(int(refusals), 0), place)
+    except _DAMAGE:
+        return None
+
+
+def read_replay(properties: Mapping[str, Any]) -> Replay | None:
+    try:
+        saw, saw_own, is_closing = json.loads(properties[PREFIX + "replay"])
+        return Replay(int(saw), int(saw_own), is_closing is True)
     except _DAMAGE:
         return None
 

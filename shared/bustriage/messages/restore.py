@@ -17,6 +17,7 @@ from bustriage.messages.properties import (
     read_booking,
     read_count,
     read_history,
+    read_replay,
     read_time,
     read_trail,
     unpacked,
@@ -81,6 +82,7 @@ def _with_identity(state: RetryState, properties: Mapping[str, Any]) -> RetrySta
         resubmitted_at=read_time(properties, "resubmittedAt"),
         resubmit_id=_identifier(properties, "resubmitId") or None,
         trail=read_trail(properties),
+        replay=read_replay(properties),
     )
 
 

@@ -55,6 +55,14 @@ class Booking(NamedTuple):
     place: Place | None = None
 
 
+class Replay(NamedTuple):
+    """The latest letters that a resume saw: where its copies go, and on the handler's own entity."""
+
+    saw: int
+    saw_own: int
+    is_closing: bool = False
+
+
 class LastFailure(NamedTuple):
     at: datetime
     category: str
@@ -107,6 +115,7 @@ class RetryState(NamedTuple):
     trail: tuple[Intervention, ...] = ()
     # An operator asked for this very call. The next copy does not inherit it.
     is_released: bool = False
+    replay: Replay | None = None
     probe: str | None = None
     warning: str | None = None
 

@@ -25,6 +25,8 @@ class Remedy(Enum):
     NAME_THE_RETRY_QUEUE = auto()
     CHANGE_NAMESPACE = auto()
     CHOOSE_ONE_MESSAGE = auto()
+    CHOOSE_ONE_SESSION = auto()
+    RESUME_THE_SESSION = auto()
     SEND_UNCHECKED = auto()
     GO_WITHOUT_CANARIES = auto()
 

@@ -33,6 +33,7 @@ class Tally:
     # Waiting messages that came due, or that someone else took, before their turn.
     gone: int = 0
     originals_removed: int = 0
+    sessions_resumed: int = 0
     # Saved for a removal whose outcome was not seen.
     may_be_gone: int = 0
     # None unless there were canaries, or unless every message is watched.

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from time import monotonic
+from typing import Protocol
 
 from bustriage.handlers import probe
 from bustriage.handlers.body import decoded
@@ -14,6 +15,7 @@ from bustriage.handlers.endpoint import Endpoint
 from bustriage.handlers.key import scoped
 from bustriage.handlers.outbox import Outbox
 from bustriage.handlers.sending import encode
+from bustriage.health.holds import Holds
 from bustriage.messages.body import Body
 from bustriage.messages.message import Delivery
 from bustriage.messages.state import RetryState
@@ -53,6 +55,24 @@ class Received:
         return self._began + self._time.correction
 
     @property
+    def session(self) -> str:
+        return self.delivery.message.session_id or ""
+
+    @property
+    def holds(self) -> Holds:
+        return self.runtime.trackers.holds_of(self.endpoint.source)
+
+    @property
+    def waits_until(self) -> datetime:
+        """How long a session's message can wait in this delivery."""
+        return self.received_at + self.endpoint.limits.hold_time
+
+    @property
+    def is_last_wait(self) -> bool:
+        """Whether a session's message has to end in this delivery."""
+        return (self.deadlines.hold_until or self.waits_until) <= self.waits_until
+
+    @property
     def deadlines(self) -> Deadlines:
         endpoint, delivery = self.endpoint, self.delivery
         if endpoint.retry_queue:
@@ -71,8 +91,16 @@ class Work(Enum):
     UNKNOWN = auto()
 
 
+class Order(Protocol):
+    """Of a session that is held after a dead letter. Each is false if what it needs could not be stored."""
+
+    async def before_dead_letter(self) -> bool: ...
+    async def note_success(self) -> bool: ...
+
+
 class Attempt:
-    def __init__(self, received: Received, state: RetryState) -> None:
+    def __init__(self, received: Received, state: RetryState, order: Order | None = None) -> None:
+        self.order = order
         self.received = received
         self.state = state
         self.started_at = received.now()

@@ -3,18 +3,17 @@
 from bustriage.classification.classifier import classify
 from bustriage.handlers.endpoint import Endpoint
 from bustriage.messages.message import Delivery
-from bustriage.messages.restore import carried_state, fresh_state, held_state
+from bustriage.messages.restore import carried_state, fresh_state
 from bustriage.pipeline.admit import admit
 from bustriage.pipeline.attempt import Attempt, Received
 from bustriage.pipeline.call import call
 from bustriage.pipeline.finish import finish
-from bustriage.pipeline.holding import hold
 from bustriage.pipeline.logs import log
 from bustriage.pipeline.outcome import Call
 from bustriage.pipeline.record import Record
-from bustriage.pipeline.recording import record_abandoned
 from bustriage.pipeline.runtime import Runtime
-from bustriage.policy.decision import Admitted, Decision, Retry, Wait
+from bustriage.pipeline.sessions import deliver_in_session
+from bustriage.policy.decision import Admitted, Decision
 
 
 class SettlementError(Exception):
@@ -28,7 +27,7 @@ async def process(endpoint: Endpoint, delivery: Delivery, runtime: Runtime) -> N
             read_state = carried_state if delivery.entity == endpoint.retry_queue else fresh_state
             _, record = await _run(Attempt(received, read_state(delivery, endpoint.source)))
         else:
-            record = await _run_under_session_lock(received)
+            record = await deliver_in_session(received, _run)
         problem = record.summary if record.settlement_error else None
     except Exception as error:
         problem = f"bustriage could not process the delivery: {classify(error).message}"
@@ -49,19 +48,3 @@ async def _run(attempt: Attempt) -> tuple[Decision, Record]:
         report(record)
         log(record)
     return decision, record
-
-
-async def _run_under_session_lock(received: Received) -> Record:
-    state, due = held_state(received.delivery, received.endpoint.source, received.received_at)
-    wait: Wait | None = Retry(state, due) if due and due > received.received_at else None
-    while True:
-        if wait and (settlement := await hold(received, wait)):
-            return record_abandoned(received, wait, settlement)
-        attempt = Attempt(received, wait.state if wait else state)
-        # Lost locks count as attempts, but never use up the last.
-        attempts = min(attempt.state.attempts, attempt.route.policy.max_attempts - 1)
-        attempt.state = attempt.state._replace(attempts=attempts)
-        decision, record = await _run(attempt)
-        if not isinstance(decision, Wait):
-            return record
-        wait = decision

@@ -21,6 +21,7 @@ from bustriage.policy.decision import (
     Failed,
     Queued,
     Result,
+    Retry,
     Skipped,
     Succeeded,
     Undone,
@@ -101,15 +102,33 @@ async def _carry_out(attempt: Attempt, result: Undone, decision: Wait | DeadLett
 
 
 async def _complete(attempt: Attempt) -> Settled:
-    received = attempt.received
+    received, order = attempt.received, attempt.order
+    # If its last delivery is not settled, it becomes a dead letter. So it stays in doubt until it is.
+    is_last = order is not None and received.is_last_wait
+    if order and not is_last and not await order.note_success():
+        return await _give_back(attempt)
     settlement = await settling.complete(received.runtime, received.delivery.lock_token)
+    if order and is_last and settlement == settling.SETTLED:
+        await order.note_success()
     return Settled(Complete(attempt.state), settlement)
+
+
+async def _give_back(attempt: Attempt) -> Settled:
+    """Its next delivery repeats the call, once the table is back."""
+    received = attempt.received
+    settlement = await settling.abandon(received.runtime, received.delivery.lock_token, {})
+    settlement = settlement._replace(is_abandoned=True)
+    return Settled(
+        Retry(attempt.state, received.now()), settlement, note="Its session's hold could not be stored"
+    )
 
 
 async def _dead_letter(attempt: Attempt, letter: DeadLetter, call: Call, note: str | None) -> Settled:
     received = attempt.received
     if attempt.work is Work.UNKNOWN and await look_up(attempt):
         return await _complete(attempt)
+    if attempt.order and not await attempt.order.before_dead_letter() and not received.is_last_wait:
+        return await _give_back(attempt)
     note = " | ".join(filter(None, (note, _NOTES.get(attempt.work)))) or None
     # Before settling, so that a crash repeats the hook rather than skips it.
     hook = await call_hook(attempt, letter.failure) if attempt.work is Work.NOT_COMMITTED else NO_HOOK_CALL
@@ -122,6 +141,7 @@ async def _dead_letter(attempt: Attempt, letter: DeadLetter, call: Call, note: s
         note=note,
         retry_queue=received.endpoint.retry_queue,
         has_hook=hook.has_run,
+        holds=attempt.order is not None,
         hook_error=hook.error,
         frame=call.frame,
         annotations={**call.annotations, **hook.annotations},

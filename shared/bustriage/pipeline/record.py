@@ -25,6 +25,8 @@ class Step(StrEnum):
     POSTPONE = "POSTPONE"
     DEAD_LETTER = "DEAD_LETTER"
     ABANDON = "ABANDON"
+    PARK = "PARK"
+    RESUME = "RESUME"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +59,8 @@ class Record:
     resubmits: int = 0
     # The latest, already redacted.
     intervention: Intervention | None = None
+    # Only if a dead letter would hold it.
+    session: str | None = None
     is_probe: bool = False
     is_duplicate: bool = False
 
@@ -95,6 +99,7 @@ class Record:
             "messageId": printable(self.message_id),
             "idempotencyKey": printable(self.idempotency_key),
             "entity": str(self.source),
+            "session": self.session and printable(self.session),
             "source": self.source.name,
             "subscription": self.source.subscription,
             "deliveryCount": self.delivery_count,
@@ -150,7 +155,9 @@ class Record:
             return f"Dead-lettered on attempt {self.attempt} ({self.stop})"
         if self.step is Step.ABANDON and self.delay is not None:
             return f"Abandoned, to wait {self.delay.total_seconds():.1f} s more under a new lock"
+        if self.step in (Step.PARK, Step.RESUME):
+            return "Parked" if self.step is Step.PARK else "Resumed"
         if self.is_duplicate:
-            return "Completed as a duplicate, whose work was committed before"
+            return "Completed as a duplicate, whose work was done before"
         verb = "Abandoned" if self.step is Step.ABANDON else "Completed"
         return f"{verb} on attempt {self.attempt}" + (f", at poll {self.polls}" if self.polls else "")

@@ -85,16 +85,23 @@ def make_record(
         warning=before.warning,
         resubmits=before.resubmits,
         intervention=redacted(before.trail[-1]) if before.trail else None,
+        session=received.session if received.endpoint.holds_sessions else None,
         is_probe=before.probe is not None,
     )
 
 
-def record_abandoned(received: Received, wait: Wait, settlement: Settlement) -> Record:
-    state, now = wait.state, received.now()
+def uncalled_record(
+    received: Received, state: RetryState, step: Step, settlement: Settlement, due: datetime | None = None
+) -> Record:
+    """For a session's message that is settled between attempts, or without any."""
+    now = received.now()
     incident = received.tracker.health("", state.cause, state.declared).status(now)
-    call = Call(Skipped(state.declared))
-    record = make_record(received, state, now, call, Settled(wait, settlement), incident, now)
-    record = replace(record, delay=max(wait.at - now, timedelta(0)))
+    settled = Settled(Complete(state), settlement)
+    record = make_record(received, state, now, Call(Skipped(state.declared)), settled, incident, now)
+    return replace(record, step=step, delay=max(due - now, timedelta(0)) if due else None)
+
+
+def publish(received: Received, record: Record) -> Record:
     with received.runtime.observe(record.source, received.delivery.trace_parent) as report:
         report(record)
         log(record)

@@ -9,7 +9,7 @@ from bustriage.handlers.resources.shared import SharedResources
 from bustriage.health.tracker import Trackers
 from bustriage.messages.message import Source
 from bustriage.pipeline.record import Record
-from bustriage.ports import Background, Clock, Sender, Settler
+from bustriage.ports import Background, Clock, Peeker, Sender, Settler
 
 # Wraps one attempt, given the W3C trace parent. It yields where to report the attempt's record.
 Observer = Callable[[Source, str | None], AbstractContextManager[Callable[[Record], None]]]
@@ -22,6 +22,7 @@ class Runtime:
     background: Background
     settler: Settler
     sender: Sender
+    peeker: Peeker
     trackers: Trackers
     observe: Observer
     shared_resources: SharedResources

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import uuid4
+from zlib import crc32
 
 from bustriage.messages.message import (
     DESCRIPTION,
@@ -129,12 +130,15 @@ class Broker:
             return stored
         return None
 
-    def renew(self, lock_token: str, extra: timedelta = timedelta(0)) -> datetime:
+    def renew(self, lock_token: str) -> datetime:
         entity, stored = self._locked(lock_token)
-        until = self.now() + entity.settings.lock_duration + extra
+        until = self.now() + entity.settings.lock_duration
+        # A later time stands for the host's own renewals, which another renewal does not stop.
+        return self.lock_until(lock_token, max(until, stored.timer.due) if stored.timer else until)
+
+    def lock_until(self, lock_token: str, until: datetime) -> datetime:
+        _, stored = self._locked(lock_token)
         if stored.timer:
-            # `extra` stands for the host's own renewals, which another renewal does not stop.
-            until = max(until, stored.timer.due)
             stored.timer.cancel()
         stored.timer = self.timers.add(until, lambda: self.lose_lock(lock_token))
         return until
@@ -194,7 +198,8 @@ class Broker:
         # AMQP carries milliseconds.
         now = now.replace(microsecond=now.microsecond // 1000 * 1000)
         life = min(message.time_to_live or timedelta.max, entity.settings.time_to_live)
-        partition = entity.last_sequence_number % PARTITIONS if entity.settings.partitioned else 0
+        key = crc32(message.session_id.encode()) if message.session_id else entity.last_sequence_number
+        partition = key % PARTITIONS if entity.settings.partitioned else 0
         return Stored(
             message, partition << PARTITION_SHIFT | entity.last_sequence_number, now, now + life, tag
         )

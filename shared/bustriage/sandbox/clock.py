@@ -81,6 +81,12 @@ class SkippingClock:
         # Python would warn of it, if the task is cancelled before its first step.
         task.add_done_callback(lambda _: begun.close())
 
+    def start(self, work: Callable[[], Awaitable[None]], after: timedelta) -> None:
+        if after:
+            self.timers.add(self.now() + after, lambda: self.spawn(work))
+        else:
+            self.spawn(work)
+
     def track(self, work: Awaitable[None]) -> Coroutine[Any, Any, None]:
         """Hold the clock from now until `work` ends, except while it sleeps on this clock."""
         owner = object()

@@ -24,7 +24,8 @@ from bustriage.sandbox.crash import Crash
 from bustriage.sandbox.entity import BrokerError, EntitySettings, Stored
 from bustriage.sandbox.indexing import Trigger, plain_triggers, skipped_functions, triggers_of
 from bustriage.sandbox.instances import Instances
-from bustriage.sandbox.ports import BrokerSender, BrokerSettler, MemoryTable
+from bustriage.sandbox.locks import HostLocks
+from bustriage.sandbox.ports import BrokerPeeker, BrokerSender, BrokerSettler, MemoryTable
 from bustriage.sandbox.results import DeadLetteredMessage, Result, Sent, outcome_if_gone
 
 # The host's default for maxConcurrentCalls, on each instance.
@@ -47,6 +48,7 @@ class Host:
         self.clock = clock or SkippingClock()
         self.broker = Broker(self.clock.now)
         self.triggers = triggers_of(app)
+        self._locks = HostLocks(self.broker)
         self.on_record: Callable[[Result, Record], None] = lambda result, record: None
         self.skipped = skipped_functions(app)
         # A function raised to the host, which abandons its message.
@@ -222,9 +224,8 @@ class Host:
 
     async def _invoke(self, trigger: Trigger, stored: Stored, lock_token: str) -> None:
         sent, crash = self._sent_as(stored), Crash(self._take_crash)
-        runtime = self.intercept(self._runtime(trigger, sent, lock_token, crash), stored)
-        if trigger.endpoint:
-            self.broker.renew(lock_token, extra=trigger.endpoint.limits.lock_renewal)
+        runtime = self.intercept(self._runtime(trigger, stored, lock_token, crash), stored)
+        self._locks.begin(trigger, stored)
         result = sent.result(trigger.home)
         try:
             await binding.call(trigger, stored, runtime, partial(self.on_handler_error, result), crash.arm)
@@ -244,13 +245,15 @@ class Host:
                 self.broker.complete(lock_token)
         finally:
             del self._in_flight[trigger][lock_token]
+            self._locks.end(trigger, stored)
 
     def _take_crash(self) -> bool:
         is_wanted = self.crashes > 0
         self.crashes -= is_wanted
         return is_wanted
 
-    def _runtime(self, trigger: Trigger, sent: Sent, lock_token: str, crash: Crash) -> Runtime:
+    def _runtime(self, trigger: Trigger, stored: Stored, lock_token: str, crash: Crash) -> Runtime:
+        sent = self._sent_as(stored)
         result = sent.result(trigger.home)
         result.was_delivered = True
 
@@ -277,8 +280,11 @@ class Host:
         return Runtime(
             clock=instance.own_clock,
             random=self._random,
-            background=instance,
-            settler=BrokerSettler(self.broker, lock_token, crash.strike),
+            background=self.clock,
+            settler=BrokerSettler(
+                self.broker, lock_token, crash.strike, partial(self._locks.renewed, trigger, stored)
+            ),
+            peeker=BrokerPeeker(self.broker),
             sender=BrokerSender(self.broker, tag_for),
             trackers=instance.trackers,
             observe=observe_and_keep,

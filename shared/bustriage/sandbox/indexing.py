@@ -93,7 +93,7 @@ def triggers_of(app: func.FunctionApp) -> list[Trigger]:
     for trigger in (_trigger(function) for function in _bus_functions(app) if not _obstacle(function)):
         if not trigger.is_retry:
             triggers.append(trigger)
-            if retry_queue := trigger.endpoint and trigger.endpoint.retry_queue:
+            if retry_queue := trigger.endpoint and trigger.endpoint.second_queue:
                 triggers.append(replace(trigger, name=f"{trigger.name}_retry", source=Source(retry_queue)))
     return triggers
 

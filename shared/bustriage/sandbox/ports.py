@@ -1,16 +1,16 @@
 """The pipeline's ports, on the sandbox broker."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import TypeVar
 
 from bustriage.adapters.settings.app_settings import resolve
-from bustriage.messages.message import DESCRIPTION, REASON, Message
+from bustriage.messages.message import DESCRIPTION, REASON, Message, Source
 from bustriage.ports import Clock, LockLostError, Reply, SendError, SendProblem, StoredRow
 from bustriage.redaction.redact import Scalar
-from bustriage.sandbox.broker import Broker
+from bustriage.sandbox.broker import DEAD_LETTERS, Broker
 from bustriage.sandbox.entity import BrokerError, Refusal
 
 T = TypeVar("T")
@@ -26,15 +26,19 @@ _PROBLEMS = {
 
 class BrokerSettler:
     def __init__(
-        self, broker: Broker, session_lock: str = "", before_each: Callable[[], None] = lambda: None
+        self,
+        broker: Broker,
+        session_lock: str = "",
+        before_each: Callable[[], None] = lambda: None,
+        on_renewal: Callable[[datetime], None] = lambda until: None,
     ) -> None:
-        self._before_each = before_each
+        self._before_each, self._on_renewal = before_each, on_renewal
         self._broker = broker
         self._session_lock = session_lock
 
     async def renew_session(self, session_id: str) -> None:
         with self._settling():
-            self._broker.renew(self._session_lock)
+            self._on_renewal(self._broker.renew(self._session_lock))
 
     async def complete(self, lock_token: str) -> None:
         with self._settling():
@@ -59,6 +63,18 @@ class BrokerSettler:
             if error.refusal is Refusal.LOCK_LOST:
                 raise LockLostError from None
             raise
+
+
+class BrokerPeeker:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+
+    async def peek(
+        self, entity: Source, start: int, count: int, *, dead_letters: bool = False
+    ) -> Sequence[tuple[int, Message]]:
+        self._broker.operations["peek"] += 1
+        page = self._broker.entity(f"{entity}{DEAD_LETTERS * dead_letters}").peek(start, count)
+        return [(stored.sequence_number, stored.message) for stored in page]
 
 
 class BrokerSender:

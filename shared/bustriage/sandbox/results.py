@@ -55,7 +55,7 @@ class Result:
 def outcome_if_gone(result: Result) -> Literal["pending", "completed", "dead-lettered"]:
     """For a message that the broker no longer holds. An outside client may have taken it."""
     last = result.records[-1] if result.records else None
-    if last and last.step is Step.DEAD_LETTER and not (last.lock_lost or last.settlement_error):
+    if last and last.step in (Step.DEAD_LETTER, Step.PARK) and not (last.lock_lost or last.settlement_error):
         return "dead-lettered"
     return "completed" if result.was_delivered else "pending"
 

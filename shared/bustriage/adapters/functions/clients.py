@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
 from importlib import import_module
@@ -14,9 +14,9 @@ from bustriage.adapters.settings.app_settings import resolve
 from bustriage.adapters.telemetry.monitor import export_logs_unless_the_app_does
 from bustriage.handlers.resources.shared import SharedResources
 from bustriage.health.tracker import Trackers
-from bustriage.messages.message import Message
+from bustriage.messages.message import Message, Source
 from bustriage.pipeline.runtime import Runtime
-from bustriage.ports import Reply, Sender, StoredRow, SystemClock, Table
+from bustriage.ports import Peeker, Reply, Sender, StoredRow, SystemClock, Table
 
 
 class Clients:
@@ -36,6 +36,7 @@ class Clients:
                 background=tasks,
                 settler=HostSettler(),
                 sender=_LazySender(self._connection, self._web_sockets),
+                peeker=_LazyPeeker(self._connection, self._web_sockets),
                 trackers=Trackers(_LazyTable(clock.now), clock, tasks, random),
                 observe=observe,
                 shared_resources=_shared_resources(loop),
@@ -63,7 +64,7 @@ class _Tasks:
         asyncio.get_running_loop().call_later(after.total_seconds(), begin, context=contextvars.Context())
 
 
-# The Azure SDKs are slow to import, so these two keep them out of cold starts and off the event loop.
+# The Azure SDKs are slow to import, so these keep them out of cold starts and off the event loop.
 class _LazySender:
     def __init__(self, connection: str, web_sockets: bool) -> None:
         self._options = {"connection": connection, "web_sockets": web_sockets}
@@ -74,6 +75,20 @@ class _LazySender:
             module = await asyncio.to_thread(import_module, "bustriage.adapters.servicebus.sender")
             self._sender = self._sender or module.sender_for(**self._options)
         await self._sender.send(resolve(queue), message)
+
+
+class _LazyPeeker:
+    def __init__(self, connection: str, web_sockets: bool) -> None:
+        self._options = {"connection": connection, "web_sockets": web_sockets}
+        self._peeker: Peeker | None = None
+
+    async def peek(
+        self, entity: Source, start: int, count: int, *, dead_letters: bool = False
+    ) -> Sequence[tuple[int, Message]]:
+        if self._peeker is None:
+            module = await asyncio.to_thread(import_module, "bustriage.adapters.servicebus.peeker")
+            self._peeker = self._peeker or module.peeker_for(**self._options)
+        return await self._peeker.peek(entity, start, count, dead_letters=dead_letters)
 
 
 class _LazyTable:

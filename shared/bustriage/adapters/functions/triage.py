@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any, Unpack, cast, overload
+from typing import Any, Literal, Unpack, cast, overload
 from weakref import WeakKeyDictionary
 
 import azure.functions as func
@@ -36,6 +36,8 @@ class EntityOptions(RouteOptions, total=False):
     retry_queue: str | None
     sessions: bool
     """Retries wait under the session's lock, for a window that follows from host.json."""
+    after_dead_letter: Literal["hold", "continue"]
+    """With sessions: whether a session's later messages are parked until someone resumes it, or go on."""
 
 
 class Triage:
@@ -184,10 +186,16 @@ class Triage:
             raise ConfigurationError(
                 f"Handler {name}: sessions retry in place, so retry_queue does not apply"
             )
+        after = options.get("after_dead_letter", "hold")
+        if after not in ("hold", "continue") or (not sessions and "after_dead_letter" in options):
+            raise ConfigurationError(
+                f'Handler {name}: after_dead_letter is "hold" or "continue", for sessions=True'
+            )
         endpoint = Endpoint(
             name=name,
             source=source,
             retry_queue=None if sessions else resolve(retry_queue or source.retry_queue),
+            holds_sessions=bool(sessions) and after == "hold",
             connection=self._connection_name,
             policy=self._merged_policy(name, options.get("policy")),
             limits=self._host_json.limits,
@@ -197,8 +205,8 @@ class Triage:
         before_indexing(trigger, lambda: refuse_later_decorators(self._app, handlers))
         # The host knows nothing of the pair, so a handler that is disabled would go on with its retries.
         is_paused = is_disabled(name) and is_disabled(f"{name}_retry") is None
-        if endpoint.retry_queue and not is_paused:
-            self._add_trigger(endpoint, f"{name}_retry", Source(endpoint.retry_queue), endpoint.retry_queue)
+        if (second := endpoint.second_queue) and not is_paused:
+            self._add_trigger(endpoint, f"{name}_retry", Source(second), second)
 
     def _add_trigger(self, endpoint: Endpoint, name: str, binding: Source, entity: str) -> object:
         if entity.lower() in self._entities:

@@ -24,6 +24,18 @@ def stop_keeping_alive(receiver: Any) -> None:
         receiver._handler._keep_alive_thread = None
 
 
+def open_for_peeking_only(receiver: Any) -> None:
+    """A peek needs no receiving link, and an entity with sessions refuses one. The SDK always attaches it."""
+    create = receiver._create_handler
+
+    def create_without_link(auth: Any) -> None:
+        create(auth)
+        receiver._handler.client_ready_async = receiver._handler.auth_complete_async
+        receiver._handler._keep_alive_interval = 0
+
+    receiver._create_handler = create_without_link
+
+
 async def withdraw_credit(receiver: Any) -> None:
     """Credit that is left on a link would lock the next message that comes free."""
     with suppress(AttributeError):

@@ -30,6 +30,8 @@ Output = Annotated[
         "--output", "-o", metavar="FILE", help="Append the originals to this file, not to a new one."
     ),
 ]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why. It goes on each message.")]
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who to record, in place of your login.")]
 
 
 @dataclass
@@ -47,10 +49,8 @@ class SendingOptions:
         bool, typer.Option("--wait", help="Watch every message. Exit with 0 only if all succeed.")
     ] = False
     wait_timeout: Annotated[int, typer.Option(metavar="SECONDS", min=1, help="How long to wait.")] = 600
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. It goes on each message.")] = None
-    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who to record, in place of your login.")] = (
-        None
-    )
+    reason: Reason = None
+    by: By = None
 
     def sending(self) -> Sending:
         return Sending(

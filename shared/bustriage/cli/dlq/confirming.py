@@ -6,11 +6,12 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from bustriage.cli.dlq.request import Request
+from bustriage.cli.dlq.request import Locating, Request
 from bustriage.cli.terminal import err, escaped, out, print_json, worded
 from bustriage.operations.changes.plan import Plan
 from bustriage.operations.changes.resubmit import Resubmit
 from bustriage.operations.changes.resubmit_export import ResubmitExport
+from bustriage.operations.changes.resume import Resume
 from bustriage.operations.changes.sending import SendingPlan
 from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Outcome, Tally
@@ -21,7 +22,7 @@ _OUTCOME = "{:,} succeeded, {:,} failed again, {:,} still waiting, {:,} not seen
 
 
 @dataclass
-class Change(Request):
+class Confirming(Locating):
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and stop.")] = False
 
@@ -57,6 +58,8 @@ class Change(Request):
         verb = "Sent" if isinstance(plan, SendingPlan) else "Discarded"
         lines = [f"{verb} {tally.moved:,} of {tally.matched:,}."]
         lines += [f"{tally.gone:,} were no longer waiting."] if tally.gone else []
+        if isinstance(plan, Resume):
+            lines.append(f"Resumed {tally.sessions_resumed:,} of {len(plan.sessions):,} sessions.")
         for label, outcome in (("Canaries", tally.canaries), ("Outcome", tally.outcome)):
             lines += [f"{label}: {_OUTCOME.format(*outcome)}."] if outcome else []
         if tally.outcome:
@@ -75,7 +78,13 @@ class Change(Request):
 
     def _end(self, plan: Plan, tally: Tally, lines: list[str]) -> NoReturn:
         problems = [worded(problem) for problem in tally.problems]
-        if self.limit and tally.moved and tally.problems and tally.problems[-1].remedy is Remedy.DO_THE_REST:
+        if (
+            isinstance(self, Request)
+            and self.limit
+            and tally.moved
+            and tally.problems
+            and tally.problems[-1].remedy is Remedy.DO_THE_REST
+        ):
             # The same limit would move as many again.
             rest = (
                 f"Run it again with --limit {tally.left} to finish"
@@ -92,12 +101,17 @@ class Change(Request):
         raise typer.Exit(INTERRUPTED if has_failed and self.progress.stop.is_set() else int(has_failed))
 
 
+@dataclass
+class Change(Confirming, Request):
+    pass
+
+
 def originals_stay(count: int) -> str:
     return f"{count:,} originals stay as dead letters, so a later resubmit would handle them again."
 
 
 def _saved_in(plan: Plan, tally: Tally) -> str | None:
-    removed = tally.originals_removed if isinstance(plan, ResubmitExport) else tally.moved
+    removed = tally.originals_removed if isinstance(plan, ResubmitExport | Resume) else tally.moved
     return str(plan.file) if plan.file and (removed or tally.may_be_gone) else None
 
 
@@ -109,17 +123,18 @@ def _to_json(plan: Plan, tally: Tally) -> dict[str, object]:
     def counts(outcome: Outcome | None) -> dict[str, int] | None:
         return outcome and dict(zip(("succeeded", "failedAgain", "waiting", "notSeen"), outcome, strict=True))
 
-    diffs = plan.diffs if isinstance(plan, Resubmit) else []
+    diffs = plan.diffs if isinstance(plan, Resubmit | Resume) else []
     return {
         "matched": tally.matched,
         "moved": tally.moved,
         "noLongerWaiting": tally.gone,
         "categories": plan.categories,
         "destination": ", ".join(plan.destinations) if isinstance(plan, SendingPlan) else None,
-        "changed": plan.changed if isinstance(plan, Resubmit) else 0,
+        "changed": plan.changed if isinstance(plan, Resubmit | Resume) else 0,
         "diffs": [{"messageId": message_id, "diff": lines} for message_id, lines in diffs],
         "file": _saved_in(plan, tally),
         "originalsLeft": _originals_left(plan, tally),
+        "sessionsResumed": tally.sessions_resumed,
         "canaries": counts(tally.canaries),
         "outcome": counts(tally.outcome),
         "notes": plan.notes,

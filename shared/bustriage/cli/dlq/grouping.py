@@ -35,7 +35,7 @@ def groups(
     by_source = defaultdict[str, Grouping](partial(Grouping, Field.parse(by, "by") if by else None))
     search = request.search(entity, "dead", lambda letter: by_source[letter.source].add(letter), of_many=True)
     found = [(source, each) for source, grouping in by_source.items() for each in grouping.groups()]
-    found.sort(key=lambda pair: -pair[1].count)
+    found.sort(key=lambda pair: pair[1].rank)
     start = min((each.first_seen for _, each in found), default=datetime.now(UTC))
     end = max((each.last_seen for _, each in found), default=start)
     if request.as_json:

@@ -27,7 +27,23 @@ def _filter(metavar: str, help: str) -> Any:
 
 
 @dataclass
-class Request(Connecting):
+class Locating(Connecting):
+    as_json: JsonOption = False
+    retry_queue: RetryQueueOption = None
+
+    def __post_init__(self) -> None:
+        self.progress = Progress()
+
+    def on(self, entity: str, work: Callable[[Operations, Location], Awaitable[T]]) -> T:
+        async def located(operations: Operations) -> T:
+            return await work(operations, await operations.locate(entity, retry_queue=self.retry_queue))
+
+        with self.progress.shown():
+            return self.run(located)
+
+
+@dataclass
+class Request(Locating):
     category: Annotated[Texts, _filter("NAME", "A category, or the broker's reason. Repeatable.")] = None
     fingerprint: Annotated[Texts, _filter("HASH", "As `groups` shows it. Repeatable.")] = None
     message_id: Annotated[Texts, _filter("ID", "The producer's id, or an idempotency key. Repeatable.")] = (
@@ -48,22 +64,13 @@ class Request(Connecting):
         None
     )
     limit: Annotated[Texts, _filter("N", "Only the first N that match.")] = None
-    as_json: JsonOption = False
-    retry_queue: RetryQueueOption = None
 
     def __post_init__(self) -> None:
         filters = {name: getattr(self, name.replace("-", "_")) or () for name in (*FILTERS, "limit")}
         self.selection = Selection.parse(filters, datetime.now(UTC))
-        self.progress = Progress()
+        super().__post_init__()
         # What to say after the results.
         self.notes: list[str] = []
-
-    def on(self, entity: str, work: Callable[[Operations, Location], Awaitable[T]]) -> T:
-        async def located(operations: Operations) -> T:
-            return await work(operations, await operations.locate(entity, retry_queue=self.retry_queue))
-
-        with self.progress.shown():
-            return self.run(located)
 
     def search(
         self, entity: str | None, state: State, take: Callable[[Letter], None], *, of_many: bool = False

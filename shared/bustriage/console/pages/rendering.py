@@ -25,6 +25,8 @@ _ADVICE = {
     Remedy.NAME_THE_RETRY_QUEUE: "If the handler names its own, start the console in the app's folder",
     Remedy.CHANGE_NAMESPACE: "Start another console for that one",
     Remedy.CHOOSE_ONE_MESSAGE: "Open the message again, and press Refresh",
+    Remedy.CHOOSE_ONE_SESSION: "Press Resume beside one of them, on the handler's Sessions page",
+    Remedy.RESUME_THE_SESSION: "Resume them on the handler's Sessions page",
     Remedy.SEND_UNCHECKED: "Correct it in the editor",
     Remedy.GO_WITHOUT_CANARIES: "Press Change options, set Canaries to 0, and try a few with Limit",
 }

@@ -94,6 +94,15 @@ var rules = [
     query: loadTextContent('queries/alerts/exhausted.kql')
   }
   {
+    name: 'session-held'
+    severity: 2
+    every: 'PT5M'
+    lookBack: 'P2D'
+    splitBy: ['entity', 'session']
+    summary: 'A session is held behind a dead letter. Fix its cause, then run bustriage sessions resume.'
+    query: loadTextContent('queries/alerts/session-held.kql')
+  }
+  {
     name: 'daily-cap'
     severity: 1
     every: 'PT5M'

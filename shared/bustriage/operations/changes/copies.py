@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
+from uuid import uuid4
 
 from bustriage.messages.copy_ids import released_id
 from bustriage.messages.message import MAX_PROPERTY_BYTES, Message, Source, properties_size
@@ -24,6 +25,7 @@ from bustriage.messages.state import (
     MAX_HISTORY_TEXT,
     Intervention,
     PastAttempt,
+    Replay,
     RetryState,
     first_and_latest,
     timestamp,
@@ -39,7 +41,9 @@ _EDITS_NAMED = 5
 _FEW_ATTEMPTS = 3
 
 
-def resubmitted(letter: Letter, message: Message, sending: Sending, now: datetime) -> Iterator[Message]:
+def resubmitted(
+    letter: Letter, message: Message, sending: Sending, now: datetime, replay: Replay | None = None
+) -> Iterator[Message]:
     """`message` has the body and the id to send. Attempts start again, under the same idempotency key."""
     state = RetryState(
         message_id=letter.message_id,
@@ -49,6 +53,7 @@ def resubmitted(letter: Letter, message: Message, sending: Sending, now: datetim
         resubmits=letter.count("resubmits") + 1,
         resubmitted_at=now,
         resubmit_id=(message.message_id or "")[:_ID_LENGTH],
+        replay=replay,
     )
     ours = essentials(state, Source(letter.source), message.body)
     properties = producer_properties(message.properties) | ours
@@ -56,6 +61,13 @@ def resubmitted(letter: Letter, message: Message, sending: Sending, now: datetim
     edited = ", ".join(place for place, _, _ in islice(changes, _EDITS_NAMED))
     entry = Intervention("resubmit", timestamp(now), sending.by, sending.reason, _attempts(letter), edited)
     return _with_trail(message, properties, letter, entry)
+
+
+def closing_message(source: Source, session: str, replay: Replay) -> Message:
+    """It follows a resume's copies, and reaches no handler."""
+    name, body = uuid4().hex, b"resume"
+    state = RetryState(message_id=name, idempotency_key=name, resubmits=1, replay=replay)
+    return Message(body=body, message_id=name, session_id=session, properties=essentials(state, source, body))
 
 
 def released(letter: Letter, sending: Sending, now: datetime) -> Iterator[Message]:

@@ -10,6 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from bustriage.messages.sessions import role_of
 from bustriage.operations.letters.causes import without_secrets
 from bustriage.operations.letters.letter import Letter
 from bustriage.operations.letters.selection import Selection
@@ -19,7 +20,7 @@ from bustriage.operations.namespace.locks import Locks
 from bustriage.operations.namespace.reading import Reading
 from bustriage.operations.namespace.search import Search
 from bustriage.operations.namespace.sweep import Sweep
-from bustriage.operations.problems import OperationError
+from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Job
 
 
@@ -87,10 +88,17 @@ class Plan(ABC):
         """Changes nothing."""
         if not (queues := self.location.queues(self.state)):
             raise self.location.no_retry_queue("so nothing can be waiting there")
-        reading = Reading(namespace, queues, job)
+        reading, held = Reading(namespace, queues, job), 0
         search = Search(selection, lambda letter: self.may_take(letter, reading))
         async for letter in search.through(reading):
-            self.add(letter, Target.of(letter, reading.place))
+            if self._would_break_a_hold(letter):
+                held += 1
+            else:
+                self.add(letter, Target.of(letter, reading.place))
+        if held:
+            self.refused += held
+            text = f"{held:,} belong to held sessions, and stay so that those keep their order"
+            self.problems.append(OperationError(text, Remedy.RESUME_THE_SESSION))
         if not self.matched:
             search.refuse_mistyped_categories(only_near_misses=True)
         self.notes += search.notes()
@@ -98,6 +106,9 @@ class Plan(ABC):
     def may_take(self, letter: Letter, reading: Reading) -> bool:
         # A copy that has come due is the app's.
         return self.state == "dead" or letter.due_at is not None
+
+    def _would_break_a_hold(self, letter: Letter) -> bool:
+        return self.state == "dead" and role_of(letter.message, holds=self.location.holds) is not None
 
     def add(self, letter: Letter, target: Target) -> None:
         self.targets.append(target)

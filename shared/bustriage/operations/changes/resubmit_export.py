@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from bustriage.messages.sessions import role_of
 from bustriage.operations.changes.discard import discard_letters
 from bustriage.operations.changes.journal import Journal
 from bustriage.operations.changes.plan import Target
@@ -17,7 +18,7 @@ from bustriage.operations.namespace.connection import Namespace
 from bustriage.operations.namespace.names import namespace_name
 from bustriage.operations.namespace.reading import Reading
 from bustriage.operations.namespace.search import Search
-from bustriage.operations.problems import OperationError
+from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Job
 
 
@@ -59,6 +60,11 @@ class ResubmitExport(Resubmit):
             # A copy that still waits will be handled anyway.
             if original and (row.is_backup or row.due_at):
                 never_removed += 1
+                continue
+            if original and role_of(row.message, holds=self.location.holds):
+                self.refused += 1
+                text = f"Message {row.message_id} stays, as it belongs to a held session"
+                self.problems.append(OperationError(text, Remedy.RESUME_THE_SESSION))
                 continue
             if digest in journal.sent:
                 sent_before += 1

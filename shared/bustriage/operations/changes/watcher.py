@@ -64,7 +64,7 @@ class History:
 
 
 def why_unwatchable(handler: Location) -> str | None:
-    if handler.sessions and not handler.retry_queue:
+    if handler.sessions:
         return f"'{handler}' has sessions, which hide a message's progress"
     if handler.partitioned:
         return f"'{handler}' is partitioned, so a peek does not show all of it"

@@ -85,7 +85,7 @@ def _lowest_version(version_range: str) -> tuple[int, ...]:
 
 def check_settings(endpoint: Endpoint) -> Iterator[Problem]:
     only = entity_path(endpoint.connection)
-    needed = filter(None, (endpoint.source.name, endpoint.retry_queue))
+    needed = filter(None, (endpoint.source.name, endpoint.second_queue))
     if only and (unreachable := [name for name in needed if name.lower() != only.lower()]):
         yield Problem(
             endpoint.connection,
@@ -130,17 +130,17 @@ def check_namespace(
             yield from _check_status(source.name, inlet)
     else:
         yield Problem(str(source), "It does not exist.", "Create it: bustriage infra writes the Bicep.")
-    if not (name := endpoint.retry_queue):
+    if not (name := endpoint.second_queue):
         return
     _, queue = _fetch(admin, Source(name))
     if not queue:
         yield Problem(
             name,
-            "The retry queue does not exist, so nothing can be retried.",
-            "Create it, with duplicate detection.",
+            "The retry queue does not exist, so nothing can be retried or resumed.",
+            f"Create it, with duplicate detection{'' if endpoint.retry_queue else ' and sessions'}.",
         )
         return
-    yield from _check_entity(endpoint, name, queue, sessions=False, emulated=emulated)
+    yield from _check_entity(endpoint, name, queue, sessions=not endpoint.retry_queue, emulated=emulated)
     largest, room = inlet and inlet.max_message_size_in_kilobytes, queue.max_message_size_in_kilobytes
     if largest and room and room < largest:
         yield Problem(

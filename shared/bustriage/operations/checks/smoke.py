@@ -33,6 +33,8 @@ class ProbeResult:
 
 async def smoke(namespace: Namespace, location: Location, timeout: timedelta) -> list[ProbeResult]:
     """Probes go straight to the retry queue, which no other subscriber reads."""
+    if location.sessions:
+        raise OperationError(f"'{location}' has sessions, which a probe would hold")
     if not (retry_queue := location.retry_queue):
         raise location.no_retry_queue("to send probes to")
     clock, sent = namespace.clock, {f"probe-{uuid4().hex}": kind for kind in (probe.DEAD_LETTER, probe.RETRY)}

@@ -6,8 +6,10 @@ from datetime import datetime, timedelta
 
 from azure.core.exceptions import AzureError
 
+from bustriage.messages.message import Source
 from bustriage.operations.letters.groups import Group, Grouping
 from bustriage.operations.letters.letter import Letter
+from bustriage.operations.letters.sessions import Session, Sessions
 from bustriage.operations.namespace.connection import Namespace, side_by_side
 from bustriage.operations.namespace.locating import locations
 from bustriage.operations.namespace.location import STATES, Counts, Location, Queue, State, merged
@@ -51,13 +53,21 @@ class HandlerStatus:
     dead: Backlog
     # None if the broker counts ready messages, and the sample reached none of them.
     is_stalled: bool | None
+    # Held or failing, among the messages that were sampled.
+    sessions: tuple[Session, ...]
     # Queues that could not be read.
     problems: tuple[str, ...]
 
     @property
     def affected(self) -> int:
         """How many messages are in trouble."""
-        return self.dead.count + self.waiting.count + (self.active.count if self.is_stalled else 0)
+        failing = sum(len(session.numbers) for session in self.sessions if not session.is_held)
+        return self.dead.count + self.waiting.count + (self.active.count if self.is_stalled else failing)
+
+    @property
+    def are_sessions_counted(self) -> bool:
+        """If not, there may be more of them, and more behind each."""
+        return not (self.dead.is_partly_read or self.active.is_partly_read)
 
     @property
     def are_failures_counted(self) -> bool:
@@ -109,12 +119,13 @@ class Survey:
             self._locations, self._located = await locations(namespace, self._name), (set(counts), now)
         queues = merged(queue for location in self._locations for queue in location.every_queue)
         counts = await namespace.counts(queues) if self._name else counts
+        in_sessions = {location.source for location in self._locations if location.sessions}
         kept = {
             q: each for q, each in self._samples.items() if q in queues and each.still_stands(counts, now)
         }
         readings = [
             Reading(namespace, [queue], sample=most, counts=counts, oldest_only=queue.state == "active")
-            for queue, most in _sample_sizes(queues, counts).items()
+            for queue, most in _sample_sizes(queues, counts, in_sessions).items()
             if queue not in kept
         ]
         self._samples = kept | {
@@ -125,9 +136,14 @@ class Survey:
         return sorted(handlers, key=lambda h: (-h.affected, -h.dead.count, -h.active.count, str(h.location)))
 
 
-def _sample_sizes(queues: list[Queue], counts: Counts) -> dict[Queue, int]:
+def _sample_sizes(queues: list[Queue], counts: Counts, in_sessions: set[Source]) -> dict[Queue, int]:
     def wanted(queue: Queue) -> int:
-        if queue.state == "active" and (count := counts.get(str(queue.entity).lower())):
+        # A session's message waits for its retry among the active ones.
+        if (
+            queue.state == "active"
+            and queue.entity not in in_sessions
+            and (count := counts.get(str(queue.entity).lower()))
+        ):
             # Scheduled messages may stand in front of the oldest ready one.
             return count.scheduled + 1 if count.active else 0
         size = queue.size(counts)
@@ -152,16 +168,32 @@ def _handler_status(
 ) -> HandlerStatus:
     dead, waiting, active = (_backlog(location, state, counts, samples) for state in STATES)
     own = [samples[queue.address] for queue in location.every_queue if queue.address in samples]
-    is_stalled = any(time and now - time > _STALLED_AFTER for time in (active.oldest, waiting.next_due))
-    is_age_unseen = active.count and not active.oldest and not location.sessions
+    read = {state: _letters(location, state, samples) for state in STATES}
+    in_sessions = [*read["active"], *read["waiting"]] if location.sessions else []
+    sessions = Sessions.among(read["dead"], in_sessions, holds=location.holds)
+    # What waits behind a failing message does not show that the app has stopped.
+    failing = {session.id for session in sessions if not session.is_held}
+    ready = (
+        each.enqueued_at
+        for each in read["active"]
+        if each.is_ready and each.message.session_id not in failing
+    )
+    is_stalled = any(time and now - time > _STALLED_AFTER for time in (*ready, waiting.next_due))
+    is_age_unseen = active.count and not active.oldest
     return HandlerStatus(
         location=location,
         active=active,
         waiting=waiting,
         dead=dead,
         is_stalled=is_stalled or (None if is_age_unseen else False),
+        sessions=tuple(sessions),
         problems=tuple(sample.problem for sample in own if sample.problem),
     )
+
+
+def _letters(location: Location, state: State, samples: Mapping[Queue, _Sample]) -> list[Letter]:
+    own = (samples[queue.address] for queue in location.queues(state) if queue.address in samples)
+    return [letter for sample in own for letter in sample.letters if letter.source == str(location)]
 
 
 def _backlog(location: Location, state: State, counts: Counts, samples: Mapping[Queue, _Sample]) -> Backlog:

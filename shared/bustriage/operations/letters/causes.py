@@ -7,6 +7,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from bustriage.classification.description import MAX_MESSAGE
+from bustriage.messages.sessions import PARKED, RECEIPT
 from bustriage.redaction.redact import redact
 from bustriage.redaction.text import MASK
 
@@ -68,7 +69,7 @@ def reason_shape(reason: str) -> str:
 
 
 def foreign_fingerprint(reason: str, description: str, fault: Fault) -> str:
-    if reason in BROKER_REASONS:
+    if reason in (*BROKER_REASONS, PARKED, RECEIPT):
         return reason
     parts = [
         reason_shape(reason),

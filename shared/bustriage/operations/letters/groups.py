@@ -8,6 +8,7 @@ from bustriage.classification.categories import Category
 from bustriage.classification.description import MAX_MESSAGE
 from bustriage.messages.json_text import as_json
 from bustriage.messages.message import MAX_REASON_UNITS
+from bustriage.messages.sessions import PARKED, RECEIPT
 from bustriage.operations.letters.causes import reason_shape, without_secrets
 from bustriage.operations.letters.fields import Field
 from bustriage.operations.letters.letter import Letter
@@ -24,6 +25,8 @@ _OTHER_DEPENDENCIES = "(others)"
 _RESOLUTIONS = {
     RARE_CAUSES: "Too many causes to count apart, so other counts may be low. Narrow them with a filter.",
     **{category.value: category.resolution for category in Category},
+    PARKED: "They did not fail. Fix the letter that they wait for, then resume their sessions.",
+    RECEIPT: "A resume was interrupted. Resume the sessions again, which removes these.",
     "MaxDeliveryCountExceeded": "Find why the handler fails, crashes or loses its lock, then resubmit.",
     "TTLExpiredException": "It was not read in time. Check that the app runs, then resubmit or discard.",
 }
@@ -32,7 +35,7 @@ _STOPS = {
     Stop.BUG_WINDOW_ENDED.value: "failed for the whole bug window while others succeeded: look for a bug",
     Stop.POSTPONED_TOO_LONG.value: "waited out the whole retry window: resubmit when the outage is over",
     Stop.MESSAGE_EXPIRES.value: "would have expired before another attempt: check the time to live",
-    Stop.LOCK_WINDOW_ENDED.value: "could wait no longer under a session lock: resubmitting changes the order",
+    Stop.LOCK_WINDOW_ENDED.value: "could wait no longer under a session lock: resume it after the outage",
     Stop.POLL_DEADLINE.value: "reached the poll deadline: check the job before resubmitting",
     Stop.SCHEDULING_FAILED.value: "could not be sent to the retry queue: check that it exists and has room",
 }
@@ -55,6 +58,11 @@ class Group:
     _samples: Counter[str] = field(default_factory=Counter)
     _bucket_seconds: int = 1
     _buckets: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        """The largest first, but letters that only wait for another come after every real cause."""
+        return self.category in (PARKED, RECEIPT), -self.count
 
     @property
     def sample_error(self) -> str:
@@ -147,7 +155,7 @@ class Grouping:
         self._groups[key].add(letter)
 
     def groups(self) -> list[Group]:
-        """Largest first. A reason that has one cause serves as its fingerprint."""
+        """By rank. A reason that has one cause serves as its fingerprint."""
         causes = Counter(
             name for name, _ in {(g.category.lower(), g.fingerprint) for g in self._groups.values()}
         )
@@ -159,7 +167,7 @@ class Grouping:
                 found.append(replace(each, category=reason, fingerprint=reason if is_alone else key[0]))
             else:
                 found.append(each)
-        return sorted(found, key=lambda each: -each.count) + ([self._rare] if self._rare else [])
+        return sorted(found, key=lambda each: each.rank) + ([self._rare] if self._rare else [])
 
     def _merge_the_rarest(self) -> None:
         for key in sorted(self._groups, key=lambda key: self._groups[key].count)[: MAX_GROUPS // 2]:

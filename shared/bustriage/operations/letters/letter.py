@@ -34,6 +34,7 @@ class Letter:
     # Whether it only waits for a receiver, and until when it can.
     is_ready: bool = False
     expires_at: datetime | None = None
+    failed_deliveries: int = 0
     # For a row of an export: it was saved in order to be removed.
     is_backup: bool = False
 
@@ -132,6 +133,11 @@ class Letter:
     def first_sequence_number(self) -> int:
         carried = read_count(self._properties, "sequenceNumber", digits=19) if self._is_ours else None
         return carried or self.sequence_number
+
+    @property
+    def place_number(self) -> int:
+        """The sequence number that a session's message had when the app dead-lettered it, or 0."""
+        return read_count(self._properties, "diedAs", digits=19) or 0
 
     def count(self, name: str) -> int:
         return (self.own(name) is not None and read_count(self._properties, name)) or 0

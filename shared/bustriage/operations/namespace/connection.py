@@ -8,11 +8,11 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from azure.core.exceptions import AzureError, ResourceNotFoundError
-from azure.servicebus import ServiceBusSubQueue
 from azure.servicebus.aio import ServiceBusClient, ServiceBusReceiver
 from azure.servicebus.aio.management import ServiceBusAdministrationClient
 
-from bustriage.adapters.servicebus.private_calls import stop_keeping_alive
+from bustriage.adapters.servicebus.peeker import receiver_for
+from bustriage.adapters.servicebus.private_calls import open_for_peeking_only, stop_keeping_alive
 from bustriage.adapters.settings.connection import ConnectionTarget
 from bustriage.handlers.endpoint import Endpoint
 from bustriage.messages.message import Source
@@ -62,11 +62,9 @@ class Namespace:
 
     @asynccontextmanager
     async def receiver(self, queue: Queue, *, may_idle: bool = False) -> AsyncIterator[ServiceBusReceiver]:
-        entity, part = queue.entity, ServiceBusSubQueue.DEAD_LETTER if queue.is_dead_letter_queue else None
-        if entity.subscription:
-            link = self.client.get_subscription_receiver(entity.name, entity.subscription, sub_queue=part)
-        else:
-            link = self.client.get_queue_receiver(entity.name, sub_queue=part)
+        link = receiver_for(self.client, queue.entity, dead_letters=queue.is_dead_letter_queue)
+        if queue.state != "dead":
+            open_for_peeking_only(link)
         async with link:
             if not may_idle:
                 stop_keeping_alive(link)

@@ -27,7 +27,6 @@ _RETRY = ".retry"
 _MOST_NAMES = 10
 _LETTERS_TO_ASK = 25
 _STRANDED = "in its own dead-letter queue, which cannot be read while forwarding is on. Is the target full?"
-_IN_SESSIONS = "in sessions, which only the holder of a session's lock may read."
 
 # By a handler's path in lower case. None for one that has no retry queue.
 RetryQueues = Mapping[str, str | None]
@@ -50,7 +49,8 @@ async def locations(
     found = await _locations(namespace, name, retry_queue)
     if retry_queue and len(found) == 1:
         await _refuse_anothers_retry_queue(namespace, found[0])
-    return found
+    going_on = {_key(each.source) for each in namespace.endpoints if not each.holds_sessions}
+    return [replace(each, holds=False) if _key(each) in going_on else each for each in found]
 
 
 async def _refuse_anothers_retry_queue(namespace: Namespace, chosen: Location) -> None:
@@ -78,7 +78,7 @@ async def _locations(
 ) -> list[Location]:
     wanted = None if name is None else _parse(namespace, name)
     retry_queue = retry_queue and str(_parse(namespace, retry_queue))
-    retry_queues = {_key(endpoint.source): endpoint.retry_queue for endpoint in namespace.endpoints}
+    retry_queues = {_key(endpoint.source): endpoint.second_queue for endpoint in namespace.endpoints}
     if wanted and (fetched := await _fetched(namespace, wanted, retry_queues, retry_queue)):
         return [fetched]
     listed = None if wanted and namespace.admin_problem else await namespace.entities()
@@ -111,7 +111,7 @@ async def _fetched(
     """A handler's entities by their names. None if only a listing can tell what the name stands for."""
     if not (entity := await namespace.entity(wanted.readings[0])):
         return None
-    name = given or retry_queues.get(_key(wanted), None if entity.sessions else entity.source.retry_queue)
+    name = given or retry_queues.get(_key(wanted), _default_retry_queue(entity))
     retry = await namespace.entity(Source(name)) if name else None
     if not retry and (name or not entity.sessions):
         return None
@@ -167,7 +167,7 @@ def _arrange(entities: list[Entity], retry_queues: RetryQueues, *, is_listed: bo
     by_path = {_key(entity.source): entity for entity in entities}
     paired: dict[Entity, Entity | None] = {}
     for entity in entities:
-        default = None if entity.sessions else entity.source.retry_queue
+        default = _default_retry_queue(entity)
         paired[entity] = by_path.get(_key(retry_queues.get(_key(entity.source), default) or ""))
     retries = set(paired.values())
     unclaimed = {each for each, retry in paired.items() if each.detects_duplicates and not retry} - retries
@@ -181,6 +181,11 @@ def _arrange(entities: list[Entity], retry_queues: RetryQueues, *, is_listed: bo
     ]
 
 
+def _default_retry_queue(entity: Entity) -> str | None:
+    """With sessions, only a subscription has one, for the copies of a resume."""
+    return None if entity.sessions and not entity.source.subscription else entity.source.retry_queue
+
+
 def _location(entity: Entity, retry: Entity | None, by_path: Mapping[str, Entity | None]) -> Location:
     queues: list[Queue] = []
     for each in filter(None, (entity, retry)):
@@ -189,7 +194,7 @@ def _location(entity: Entity, retry: Entity | None, by_path: Mapping[str, Entity
             each.source, "waiting" if each is retry else "active", origins, partitioned=each.partitioned
         )
         central = by_path.get(_key(each.forwards_dead_letters_to or ""))
-        queues.append(replace(own, why_unreadable=_IN_SESSIONS if each.sessions else None))
+        queues.append(own)
         queues.append(replace(own, state="dead", why_unreadable=_STRANDED if central else None))
         if central:
             queues.append(Queue(central.source, "dead", origins, True, central.partitioned))
@@ -198,6 +203,7 @@ def _location(entity: Entity, retry: Entity | None, by_path: Mapping[str, Entity
         retry_queue=retry.source.name if retry else None,
         every_queue=tuple(merged(queues)),
         sessions=entity.sessions,
+        holds=entity.sessions,
         time_to_live=(retry or entity).time_to_live,
     )
 
@@ -220,7 +226,7 @@ def _matching(everything: list[Location], wanted: EntityName) -> list[Location]:
 
 def _declared(namespace: Namespace) -> list[Location]:
     return [
-        Location(source=each.source, retry_queue=each.retry_queue, sessions=not each.retry_queue)
+        Location(source=each.source, retry_queue=each.second_queue, sessions=not each.retry_queue)
         for each in namespace.endpoints
     ]
 
@@ -244,7 +250,9 @@ async def _found_by_trying(
         ]
     guesses = list(dict.fromkeys([*sources, *map(Source, filter(None, [*retry_queues, retry_queue]))]))
     answers = await side_by_side(partial(_try_link, namespace), guesses)
-    sessions = {location.source for location in declared if location.sessions}
+    sessions = {
+        s for each in declared if each.sessions for s in (each.source, Source(each.retry_queue or ""))
+    }
     # Both readings of `a/b` have one path, so the first that answers is kept.
     found: dict[str, Entity] = {}
     for guess, refusal in zip(guesses, answers, strict=True):

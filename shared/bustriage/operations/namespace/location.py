@@ -72,6 +72,8 @@ class Location:
     every_queue: tuple[Queue, ...] = ()
     # Without the admin API, this is true only if the app says so.
     sessions: bool = False
+    # It has sessions, and the app does not say that they go on after a dead letter.
+    holds: bool = False
     # It has no known retry queue, but its handler may have named one.
     may_retry_elsewhere: bool = False
     # Of the queue that a resubmit sends to. None without the admin API.

@@ -21,6 +21,8 @@ class Locks:
     def __init__(self, namespace: Namespace, receiver: ServiceBusReceiver) -> None:
         self.receiver = receiver
         self.tokens: dict[int, object] = {}
+        # Of a removal that failed part of the way. One lost lock fails the whole request that it is in.
+        self._in_doubt: set[int] = set()
         self._clock, self._pacer = namespace.clock, namespace.pacer
         self._renew_every, self._renewed_at = timedelta(seconds=20), namespace.clock.now()
 
@@ -36,10 +38,11 @@ class Locks:
                 with suppress(Exception):
                     await locks.release()
 
-    async def receive(self, count: int) -> list[ServiceBusReceivedMessage]:
+    async def receive(self, count: int, seconds: float = _RECEIVE_SECONDS) -> list[ServiceBusReceivedMessage]:
         await self.keep()
         await self._pacer.spend(count)
-        received = await self.receiver.receive_messages(count, max_wait_time=_RECEIVE_SECONDS)
+        received = await self.receiver.receive_messages(count, max_wait_time=seconds)
+        self._pacer.give_back(count - max(len(received), 1))
         if received and (locked_until := received[-1].locked_until_utc):
             third = (locked_until - self._clock.now()) / 3
             self._renew_every = max(min(third, self._renew_every), timedelta(milliseconds=200))
@@ -47,7 +50,9 @@ class Locks:
         return received
 
     async def complete(self, numbers: Collection[int]) -> None:
+        self._in_doubt = set(numbers)
         await private_calls.settle(self.receiver, "completed", [self.tokens[number] for number in numbers])
+        self._in_doubt = set()
         for number in numbers:
             del self.tokens[number]
 
@@ -67,5 +72,6 @@ class Locks:
         self.tokens.clear()
 
     def _batches(self) -> list[list[object]]:
-        tokens = list(self.tokens.values())
-        return [tokens[start : start + _TOKENS_PER_CALL] for start in range(0, len(tokens), _TOKENS_PER_CALL)]
+        sure = [token for number, token in self.tokens.items() if number not in self._in_doubt]
+        batches = [sure[start : start + _TOKENS_PER_CALL] for start in range(0, len(sure), _TOKENS_PER_CALL)]
+        return batches + [[self.tokens[number]] for number in self._in_doubt & self.tokens.keys()]

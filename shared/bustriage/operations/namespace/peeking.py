@@ -38,6 +38,10 @@ class Pacer:
             if turn > now:
                 await self._clock.sleep(turn - now)
 
+    def give_back(self, credits: int) -> None:
+        if self.credits_per_second:
+            self._free_at -= timedelta(seconds=credits / self.credits_per_second)
+
     async def peek(
         self, receiver: ServiceBusReceiver, start: int, count: int
     ) -> list[ServiceBusReceivedMessage]:
@@ -51,9 +55,7 @@ class Pacer:
                     raise
                 await self._clock.sleep(wait)
             else:
-                if self.credits_per_second:
-                    unspent = count - max(len(page), 1)
-                    self._free_at -= timedelta(seconds=unspent / self.credits_per_second)
+                self.give_back(count - max(len(page), 1))
                 return page
 
 
@@ -66,9 +68,9 @@ def is_from_a_partition(number: int) -> bool:
 
 
 async def peek_all(
-    receiver: ServiceBusReceiver, pacer: Pacer, start: int = 1, *, most: int | None = None
+    receiver: ServiceBusReceiver, pacer: Pacer, start: int = 1, *, most: int | None = None, ahead: bool = True
 ) -> AsyncGenerator[ServiceBusReceivedMessage, None]:
-    """Takes no lock, and shows messages that others have locked. It asks for the next page meanwhile."""
+    """Takes no lock, and shows locked messages too. With `ahead`, the link is busy while they are read."""
     most = most or sys.maxsize
     page, coming = await pacer.peek(receiver, start, min(most, PAGE)), None
     try:
@@ -78,6 +80,8 @@ async def peek_all(
             if most > 0:
                 start = max(map(number_of, page)) + 1
                 coming = asyncio.create_task(pacer.peek(receiver, start, min(most, PAGE)))
+                if not ahead:
+                    await coming
                 for _ in range(_TURNS_TO_SEND):
                     await asyncio.sleep(0)
             for message in page:

@@ -5,10 +5,8 @@ from contextlib import aclosing
 from datetime import UTC, datetime
 
 from azure.servicebus import ServiceBusMessageState, ServiceBusReceivedMessage
-from azure.servicebus.amqp import AmqpMessageBodyType
 
-from bustriage.adapters.servicebus.amqp_values import from_sdk
-from bustriage.messages.message import Message
+from bustriage.adapters.servicebus.sdk_message import from_received
 from bustriage.operations.letters.letter import Letter
 from bustriage.operations.namespace.connection import Namespace
 from bustriage.operations.namespace.location import Counts, Queue
@@ -27,11 +25,6 @@ Messages = AsyncGenerator[ServiceBusReceivedMessage, None]
 
 # One empty receive does not prove the end of a partitioned queue.
 EMPTY_RECEIVES = 2
-_AMQP_FIELDS = {
-    **{name: name for name in ("message_id", "content_type", "correlation_id", "subject", "to", "reply_to")},
-    "session_id": "group_id",
-    "reply_to_session_id": "reply_to_group_id",
-}
 
 
 class Reading:
@@ -166,25 +159,9 @@ def letter_in(queue: Queue, received: ServiceBusReceivedMessage) -> Letter | Non
         str(origins[0].entity),
         number_of(received),
         received.enqueued_time_utc or datetime.now(UTC),
-        _message(received),
+        from_received(received),
         due_at=received.scheduled_enqueue_time_utc if state == ServiceBusMessageState.SCHEDULED else None,
+        failed_deliveries=received.delivery_count or 0,
         is_ready=state == ServiceBusMessageState.ACTIVE,
         expires_at=received.expires_at_utc if state == ServiceBusMessageState.ACTIVE else None,
     )
-
-
-def _message(received: ServiceBusReceivedMessage) -> Message:
-    # From the AMQP section, because the SDK's own getters cost more than decoding the message.
-    section = received.raw_amqp_message.properties
-    found = {name: getattr(section, field, None) for name, field in _AMQP_FIELDS.items()}
-    found["partition_key"] = received.partition_key
-    system = {name: str(from_sdk(value)) for name, value in found.items() if value is not None}
-    body, amqp_body = b"", None
-    if received.body_type is AmqpMessageBodyType.DATA:
-        body = b"".join(received.body)
-    elif received.body_type is AmqpMessageBodyType.SEQUENCE:
-        amqp_body = "sequence", from_sdk(list(received.body))
-    elif received.body is not None:
-        amqp_body = "value", from_sdk(received.body)
-    properties = from_sdk(received.application_properties or {})
-    return Message(body=body, amqp_body=amqp_body, properties=properties, **system)  # type: ignore[arg-type]

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 from bustriage.classification.categories import Category
 from bustriage.messages.json_text import BodyError
+from bustriage.messages.sessions import PARKED, RECEIPT
 from bustriage.operations.letters.causes import BROKER_REASONS, reason_shape, without_secrets
 from bustriage.operations.letters.letter import Letter
 from bustriage.operations.letters.selection import Selection, category_names, fingerprint_names, id_names
@@ -15,7 +16,10 @@ from bustriage.operations.problems import OperationError
 
 _MAX_CATEGORIES = 200
 _NAMED = 12
-_KNOWN = {name.lower() for name in (*Category, *BROKER_REASONS, "(postponed)", "(polling)", "(no reason)")}
+_KNOWN = {
+    name.lower()
+    for name in (*Category, *BROKER_REASONS, PARKED, RECEIPT, "(postponed)", "(polling)", "(no reason)")
+}
 
 
 class Search:

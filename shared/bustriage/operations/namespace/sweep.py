@@ -1,10 +1,11 @@
 """Taking chosen letters out of a dead-letter queue, which has no way to fetch one by its number."""
 
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from contextlib import aclosing, suppress
 from datetime import datetime, timedelta
 
 from azure.core.exceptions import AzureError
+from azure.servicebus import ServiceBusReceivedMessage
 from azure.servicebus.exceptions import MessageLockLostError
 
 from bustriage.operations.letters.letter import Letter
@@ -38,7 +39,15 @@ async def pause(namespace: Namespace, job: Job, duration: timedelta, locks: Lock
 class Sweep:
     """Every letter before a wanted one is received too, and kept locked until the end."""
 
-    def __init__(self, namespace: Namespace, queue: Queue, locks: Locks, job: Job) -> None:
+    def __init__(
+        self,
+        namespace: Namespace,
+        queue: Queue,
+        locks: Locks,
+        job: Job,
+        on_received: Callable[[list[ServiceBusReceivedMessage]], None] = lambda _: None,
+    ) -> None:
+        self._on_received = on_received
         self.locks = locks
         self._namespace, self._queue, self._job = namespace, queue, job
         self._wanted = set[int]()
@@ -51,6 +60,7 @@ class Sweep:
         while self._wanted:
             # Asking for no more than is needed leaves later letters untouched.
             received = await self.locks.receive(min(depth, PAGE) if depth > 0 else PAGE)
+            self._on_received(received)
             depth, empty = depth - len(received), 0 if received else empty + 1
             chosen = [message for message in received if number_of(message) in self._wanted]
             self._wanted.difference_update(map(number_of, chosen))

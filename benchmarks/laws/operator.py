@@ -1,0 +1,63 @@
+"""Resumes held sessions, with interruptions. It sends what `sessions resume` sends, but past the SDK."""
+
+from collections import defaultdict
+from dataclasses import replace
+from random import Random
+
+from benchmarks.laws.history import History
+from bustriage.messages.message import Source
+from bustriage.messages.sessions import Role, role_of
+from bustriage.messages.state import Replay
+from bustriage.operations.changes.copies import closing_message, resubmitted
+from bustriage.operations.changes.plan import Sending
+from bustriage.operations.letters.letter import Letter
+from bustriage.sandbox.broker import Broker
+from bustriage.sandbox.entity import Stored
+
+
+class Operator:
+    def __init__(self, history: History, broker: Broker, random: Random) -> None:
+        self._history, self._broker, self._random = history, broker, random
+
+    def resume(self, *, may_stop: bool) -> bool:
+        """One round for every held session. False if there was none."""
+        found = False
+        for index, queue in enumerate(self._history.scenario.queues):
+            sessions = defaultdict[str, list[Stored]](list)
+            for stored in self._broker.entity(f"queue{index}/$DeadLetterQueue") if queue.is_held else ():
+                sessions[stored.message.session_id or ""].append(stored)
+            for session, letters in sessions.items():
+                found |= self._replay(f"queue{index}", session, letters, may_stop=may_stop)
+        return found
+
+    def _replay(self, queue: str, session: str, stored: list[Stored], *, may_stop: bool) -> bool:
+        broker, dead = self._broker, self._broker.entity(f"{queue}/$DeadLetterQueue")
+        letters = {
+            each: Letter(queue, queue, each.sequence_number, each.enqueued_at, each.message)
+            for each in stored
+        }
+        messages = [each for each in stored if role_of(each.message, holds=True) is not Role.RECEIPT]
+        if not messages and letters[stored[-1]].own("holds") is False:
+            return False
+        saw = Replay(stored[-1].sequence_number, stored[-1].sequence_number)
+        for each in sorted(messages, key=lambda each: letters[each].first_sequence_number):
+            job = self._history.jobs[each.message.properties["number"]]
+            job.was_held = True
+            has_failed = role_of(each.message, holds=True) is Role.FAILED
+            if has_failed and (job.wave.flaw or job.resumes > 1):
+                job.is_skipped = True
+            else:
+                job.resumes += has_failed
+                copy = replace(each.message, message_id=letters[each].derive_id("resume"), time_to_live=None)
+                broker.send(
+                    queue, next(resubmitted(letters[each], copy, Sending(by=""), broker.now(), saw)), each.tag
+                )
+            if may_stop and self._random.random() < 0.1 and not job.is_skipped:
+                return True
+            if each is not messages[-1] or job.is_skipped:
+                dead.remove(each)
+        broker.send(queue, closing_message(Source(queue), session, saw._replace(is_closing=True)))
+        for each in stored:
+            if dead.get(each.sequence_number):
+                dead.remove(each)
+        return True

@@ -1,0 +1,44 @@
+"""What the app and `bustriage sessions resume` tell each other, on messages alone.
+
+A resume sends a copy of each of a session's letters, and then a closing message. The app dead-letters that
+one as a receipt, which says whether the hold is lifted.
+"""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import Any
+
+from bustriage.messages.message import REASON, Message
+from bustriage.messages.properties import PREFIX
+
+PARKED = "SESSION_HELD"
+RECEIPT = "SESSION_RECEIPT"
+# Of the reasons that only the broker gives, those that a session's message can get.
+_BROKERS = ("MaxDeliveryCountExceeded", "TTLExpiredException", "HeaderSizeExceeded")
+
+
+class Role(Enum):
+    """Of a dead letter in its session's hold."""
+
+    FAILED = auto()
+    PARKED = auto()
+    RECEIPT = auto()
+
+
+def role_of(letter: Message, *, holds: bool) -> Role | None:
+    """`holds` is whether its entity's sessions are held, which a letter of the broker's cannot say."""
+    reason = letter.properties.get(REASON)
+    if not letter.session_id:
+        return None
+    if reason == RECEIPT or (reason in _BROKERS and is_closing(letter.properties)):
+        return Role.RECEIPT
+    if reason == PARKED:
+        return Role.PARKED
+    is_marked = letter.properties.get(PREFIX + "holds") is True
+    # A letter that was too full for its properties has no mark either.
+    is_unmarked = reason in _BROKERS or not letter.properties.get(PREFIX + "stopReason")
+    return Role.FAILED if is_marked or (holds and is_unmarked) else None
+
+
+def is_closing(properties: Mapping[str, Any]) -> bool:
+    return str(properties.get(PREFIX + "replay")).endswith("true]")

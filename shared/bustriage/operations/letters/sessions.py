@@ -1,0 +1,87 @@
+"""Sessions that are held or failing, as their messages show them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from bustriage.classification.description import MAX_MESSAGE
+from bustriage.messages.sessions import Role, role_of
+from bustriage.operations.letters.causes import without_secrets
+from bustriage.operations.letters.letter import Letter
+from bustriage.redaction.redact import redact
+
+
+@dataclass
+class Session:
+    id: str
+    is_held: bool = False
+    # The dead letter that it waits for, or the message that is being retried. None if that was not read.
+    first: Letter | None = None
+    # Its dead and active messages, by the producer's numbers, since a copy may stand beside its letter.
+    numbers: set[int] = field(default_factory=set)
+
+    @property
+    def state(self) -> str:
+        return "held" if self.is_held else "failing"
+
+    @property
+    def behind(self) -> int:
+        return len(self.numbers) - bool(self.first)
+
+    @property
+    def since(self) -> datetime | None:
+        return self.first.time if self.first else None
+
+    @property
+    def cause(self) -> str:
+        if not (first := self.first):
+            return "No message of it that failed was found, so a resume may be unfinished"
+        if not first.description:
+            return f"Message {first.message_id} has been delivered {first.failed_deliveries + 1} times"
+        error = redact(first.description, limit=MAX_MESSAGE)
+        return f"Message {first.message_id}: {without_secrets(first.category)}  {error}"
+
+
+class Sessions:
+    def __init__(self, *, holds: bool) -> None:
+        self._holds = holds
+        self._by_id: dict[str, Session] = {}
+
+    def add_dead(self, letter: Letter) -> None:
+        role = role_of(letter.message, holds=self._holds)
+        if role is None or (role is Role.RECEIPT and letter.own("holds") is False):
+            return
+        session = self._session(letter)
+        session.is_held = True
+        if role is not Role.RECEIPT:
+            session.numbers.add(letter.first_sequence_number)
+        if role is Role.FAILED:
+            session.first = _earlier(session.first, letter)
+
+    def add_active(self, letter: Letter) -> None:
+        if letter.message.session_id and letter.is_ready:
+            (session := self._session(letter)).numbers.add(letter.first_sequence_number)
+            if letter.failed_deliveries and not session.first:
+                session.first = letter
+
+    def troubled(self) -> list[Session]:
+        """Those with the most behind them first."""
+        found = (each for each in self._by_id.values() if each.is_held or each.first)
+        return sorted(found, key=lambda each: (-each.behind, each.id))
+
+    def _session(self, letter: Letter) -> Session:
+        name = letter.message.session_id or ""
+        return self._by_id.setdefault(name, Session(name))
+
+    @classmethod
+    def among(cls, dead: Iterable[Letter], active: Iterable[Letter], *, holds: bool) -> list[Session]:
+        sessions = cls(holds=holds)
+        for letter in dead:
+            sessions.add_dead(letter)
+        for letter in active:
+            sessions.add_active(letter)
+        return sessions.troubled()
+
+
+def _earlier(one: Letter | None, other: Letter) -> Letter:
+    return one if one and one.first_sequence_number < other.first_sequence_number else other

@@ -1,0 +1,103 @@
+"""The delivery of a session's message, whose attempts all happen under the session's lock."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+
+from bustriage.classification.categories import Category
+from bustriage.classification.classifier import classify
+from bustriage.classification.errors import MessageProcessingError
+from bustriage.messages.outgoing import uncalled_letter_fields
+from bustriage.messages.restore import held_state
+from bustriage.messages.sessions import PARKED, RECEIPT
+from bustriage.messages.state import RetryState
+from bustriage.pipeline import settling
+from bustriage.pipeline.attempt import Attempt, Received
+from bustriage.pipeline.record import Record, Step
+from bustriage.pipeline.recording import publish, uncalled_record
+from bustriage.pipeline.renewing import RENEW_EVERY, renewing
+from bustriage.pipeline.session_lock import renew, renew_if_due, wait_in_place
+from bustriage.pipeline.session_order import TRY_AGAIN_AFTER, SessionOrder
+from bustriage.policy.decision import Decision, Retry, Stop, Wait
+from bustriage.policy.holds import Verdict
+from bustriage.redaction.redact import printable
+
+RunAttempt = Callable[[Attempt], Awaitable[tuple[Decision, Record]]]
+
+
+async def deliver_in_session(received: Received, run: RunAttempt) -> Record:
+    state, due = held_state(received.delivery, received.endpoint.source, received.received_at)
+    wait: Wait | None = Retry(state, due) if due and due > received.received_at else None
+    await renew_if_due(received)
+    order = SessionOrder(received, state) if received.endpoint.holds_sessions else None
+    if order and (verdict := await order.arrive()) is not Verdict.RUN:
+        return publish(received, await _turn_away(received, state, order, verdict))
+    if state.replay and state.replay.is_closing:
+        return publish(received, await _give_receipt(received, state, is_lifted=True))
+    while True:
+        if wait and (record := await _wait(received, wait)):
+            return publish(received, record)
+        attempt = Attempt(received, wait.state if wait else state, order)
+        # Lost locks count as attempts, but never use up the last.
+        attempts = min(attempt.state.attempts, attempt.route.policy.max_attempts - 1)
+        attempt.state = attempt.state._replace(attempts=attempts)
+        with renewing(received.runtime, partial(renew, received), RENEW_EVERY):
+            decision, record = await run(attempt)
+        if not isinstance(decision, Wait) or record.step is Step.ABANDON:
+            return record
+        wait = decision
+
+
+async def _wait(received: Received, wait: Wait) -> Record | None:
+    """Its record, if the message was abandoned."""
+    if not (settlement := await wait_in_place(received, wait)):
+        return None
+    return uncalled_record(received, wait.state, Step.ABANDON, settlement, wait.at)
+
+
+async def _turn_away(
+    received: Received, state: RetryState, order: SessionOrder, verdict: Verdict | None
+) -> Record:
+    runtime, token = received.runtime, received.delivery.lock_token
+    match verdict:
+        case None:
+            return await _without_hold(received, state, order.problem)
+        case Verdict.REPEAT:
+            record = uncalled_record(received, state, Step.COMPLETE, await settling.complete(runtime, token))
+            return replace(record, is_duplicate=True)
+        case Verdict.PARK:
+            earlier = f"message {printable(order.waits_for)}" if order.waits_for else "an earlier message"
+            text = f"It waits for {earlier} of its session, which was dead-lettered"
+            return await _bury(received, state, Step.PARK, PARKED, text, waitsFor=order.waits_for)
+    return await _give_receipt(received, state, is_lifted=verdict is Verdict.LIFTED)
+
+
+async def _give_receipt(received: Received, state: RetryState, *, is_lifted: bool) -> Record:
+    text = "The session is resumed" if is_lifted else "The session has letters that the resume had not seen"
+    step = Step.RESUME if is_lifted else Step.PARK
+    return await _bury(received, state, step, RECEIPT, text, holds=not is_lifted)
+
+
+async def _without_hold(received: Received, state: RetryState, problem: str) -> Record:
+    """It may be behind a dead letter, so it gets neither a call nor a hook."""
+    text = f"Whether its session is held cannot be known. {problem}"
+    if not received.is_last_wait:
+        later = max(received.now(), received.waits_until) + TRY_AGAIN_AFTER
+        settlement = await settling.abandon(received.runtime, received.delivery.lock_token, {})
+        record = uncalled_record(received, state, Step.ABANDON, settlement, later)
+        return replace(record, warning=text, dependency="table", scheduling_error=problem or None)
+    failure = classify(MessageProcessingError(Category.TRANSIENT_RESOURCE, text))
+    is_closing = state.replay and state.replay.is_closing
+    reason = RECEIPT if is_closing else failure.category.value
+    record = await _bury(received, state, Step.DEAD_LETTER, reason, failure.message, holds=True)
+    return replace(record, failure=failure, stop=Stop.LOCK_WINDOW_ENDED)
+
+
+async def _bury(
+    received: Received, state: RetryState, step: Step, reason: str, text: str, **marks: str | bool
+) -> Record:
+    fields = uncalled_letter_fields(
+        received.delivery, received.endpoint.source, state, reason, text, marks, received.now()
+    )
+    settlement = await settling.dead_letter(received.runtime, received.delivery.lock_token, fields)
+    return replace(uncalled_record(received, state, step, settlement), note=text)

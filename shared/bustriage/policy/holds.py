@@ -1,0 +1,108 @@
+"""Whether a session's message may run, given the hold that the session's dead letters have put on it.
+
+Letters are known by their sequence numbers. A copy from a resume says which was the latest that the resume
+saw, and may run only if no message of the session has failed, or been turned back, since that one.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from bustriage.messages.state import Replay
+
+# A resume removes this many letters at a time, so a rerun can repeat the copies of so many.
+REMOVED_AT_ONCE = 20
+
+
+class Place(NamedTuple):
+    """A message on a broker's entity. A queue's copies come on the queue, a subscription's on another."""
+
+    number: int
+    is_own: bool
+    takes_copies: bool
+
+
+class Running(NamedTuple):
+    """A message that may have become a dead letter by the time that another is delivered."""
+
+    place: Place
+    message_id: str
+    # So that each delivery writes the row, and one that has lost its lock cannot.
+    delivery_count: int
+
+
+class Hold(NamedTuple):
+    is_held: bool = False
+    waits_for: str = ""
+    running: Running | None = None
+    # The latest letter that copies must not pass, and the latest of any kind on the handler's own entity.
+    barrier: int = 0
+    last: int = 0
+    # What the resume that last lifted it had seen.
+    lifted: Replay = Replay(0, 0)
+    # The idempotency keys of the latest copies that took effect.
+    replayed: tuple[str, ...] = ()
+    # In POSIX seconds: none of the messages that it speaks of was enqueued later.
+    as_of: float = 0
+
+    def with_letter(self, place: Place, failed: str | None = None, *, blocks: bool = True) -> "Hold":
+        """`failed` is the id of a message that is dead for its own sake."""
+        return self._replace(
+            is_held=True,
+            waits_for=self.waits_for if failed is None else failed,
+            barrier=max(self.barrier, place.number * (blocks and place.takes_copies)),
+            last=max(self.last, place.number * place.is_own),
+        )
+
+    def is_of_an_earlier_entity(self, place: Place, enqueued_at: float) -> bool:
+        """Numbers begin again when an entity is made anew, as on each start of the emulator."""
+        latest = max(
+            self.last, self.running.place.number if self.running and self.running.place.is_own else 0
+        )
+        return place.is_own and place.number <= latest and enqueued_at > self.as_of
+
+    def was_lifted_after(self, place: Place) -> bool:
+        return place.number <= (self.lifted.saw_own if place.is_own else self.lifted.saw)
+
+    def after_success(self, key: str | None) -> "Hold":
+        """`key` is given for a copy."""
+        replayed = self.replayed if key is None else (*self.replayed, key)[-2 * REMOVED_AT_ONCE :]
+        return self._replace(running=None, replayed=replayed)
+
+
+class Verdict(Enum):
+    RUN = auto()
+    PARK = auto()
+    # A copy that has taken effect already.
+    REPEAT = auto()
+    # For a closing message.
+    LIFTED = auto()
+    STILL_HELD = auto()
+
+
+def arrive(hold: Hold, place: Place, key: str, replay: Replay | None) -> tuple[Hold, Verdict]:
+    """With the hold as it must be stored before the verdict is carried out."""
+    if (running := hold.running) and _has_ended(running.place, place, replay):
+        hold = hold._replace(running=None).with_letter(running.place, running.message_id)
+    if replay is None:
+        if hold.is_held or not place.is_own:
+            return hold.with_letter(place, blocks=False), Verdict.PARK
+        return hold, Verdict.RUN
+    is_in_turn = replay.saw >= hold.barrier
+    if replay.is_closing:
+        if hold.is_held and not (is_in_turn and replay.saw_own >= hold.last):
+            return hold, Verdict.STILL_HELD
+        return hold._replace(
+            is_held=False, barrier=0, last=0, lifted=max(hold.lifted, replay)
+        ), Verdict.LIFTED
+    if key in hold.replayed:
+        return hold, Verdict.REPEAT
+    return (
+        (hold._replace(is_held=True), Verdict.RUN) if is_in_turn else (hold.with_letter(place), Verdict.PARK)
+    )
+
+
+def _has_ended(running: Place, arriving: Place, replay: Replay | None) -> bool:
+    """An entity gives out a session's messages one at a time. Another entity may not wait for that."""
+    if running.is_own == arriving.is_own:
+        return running != arriving
+    return running.is_own and replay is not None and replay.saw_own >= running.number

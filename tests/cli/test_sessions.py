@@ -1,0 +1,183 @@
+"""`sessions list` and `sessions resume`, through the real SDK, against a running app."""
+
+import json
+import signal
+import threading
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+
+import azure.functions as func
+import pytest
+
+from bustriage import Policy, Triage
+from bustriage.sandbox.entity import BrokerError, Refusal
+from tests.support.listening import listening
+from tests.support.operating import Desk, invalid, numbered, throttled
+
+
+class Bank(Desk):
+    """`applied` has each session's numbers. Those in `broken` fail, unless their body is marked as fixed."""
+
+    def __init__(self, stack, monkeypatch, kind="queue"):
+        self.applied, self.broken, self.error, self.sent = {}, set(), invalid, 0
+        self.inlet, self.name = ("events", "events/jobs") if kind == "subscription" else ("jobs", "jobs")
+        app = func.FunctionApp()
+        register = Triage(app).subscription if kind == "subscription" else Triage(app).queue
+        register(*self.name.split("/"), sessions=True, policy=Policy(max_attempts=3))(self.apply)
+        host, self.listener = stack.enter_context(listening(app, monkeypatch))
+        self.broker, self.call, self._monkeypatch = host.broker, self.listener.call, monkeypatch
+        self.jobs = self.broker.entity(self.name)
+        self.retry = self.broker.entity("events.jobs.retry") if kind == "subscription" else self.jobs
+        if kind == "partitioned":
+            self.jobs.settings = replace(self.jobs.settings, partitioned=True)
+        if kind == "forwarding":
+            self.central = self.add_queue("central")
+            self.jobs.settings = replace(self.jobs.settings, forward_dead_letters_to="central")
+
+    async def apply(self, body: dict):
+        if body["n"] in self.broken and not body.get("fixed"):
+            raise self.error(body)
+        self.applied.setdefault(body["session"], []).append(body["n"])
+
+    @property
+    def letters(self):
+        return self.call(
+            lambda: {*self.jobs.dead_letters, *self.retry.dead_letters, *getattr(self, "central", ())}
+        )
+
+    def arrive(self, session="a"):
+        """On the broker's thread."""
+        self.sent += 1
+        self.broker.send(self.inlet, numbered(self.sent, {"session": session}, session_id=session))
+
+    def feed(self, count, session="a"):
+        self.call(lambda: [self.arrive(session) for _ in range(count)])
+        self.settle()
+
+    def resume(self, options="", code=0):
+        return self.run(f"sessions resume {self.name} --yes {options}", code=code)
+
+
+@pytest.fixture
+def open_bank(open_desk, monkeypatch):
+    with ExitStack() as stack:
+        yield lambda kind="queue": Bank(stack, monkeypatch, kind)
+
+
+@pytest.fixture
+def bank(open_bank):
+    """Session a has applied 1, and holds 3 to 5 behind 2."""
+    bank = open_bank()
+    bank.broken = {2}
+    bank.feed(5)
+    return bank
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription", "partitioned", "forwarding"])
+def test_a_resume_keeps_the_order_ahead_of_what_arrives_meanwhile(open_bank, kind):
+    bank, copies = open_bank(kind), []
+    bank.broken = {2, 31}
+    bank.feed(30)
+    bank.feed(2, "b")
+    bank.broken = {31}
+
+    def arrive_between_copies(path, message, *_):
+        if "bustriage.replay" in message.properties and (copies.append(1) or len(copies) in (3, 25, 31)):
+            bank.arrive()
+
+    bank.before(bank.broker, "send", arrive_between_copies)
+    result = bank.resume("--session a --json").json
+    bank.feed(1)
+    assert bank.applied == {"a": [*range(1, 31), 33, 34, 35, 36]}
+    assert (result["moved"], result["outcome"]["succeeded"], result["sessionsResumed"]) == (32, 32, 1)
+    assert len(bank.letters) == 2
+
+
+def test_every_report_shows_the_cause_and_how_many_wait(bank):
+    line = "Session a is held, with 3 behind. Message m2: PERMANENT_VALIDATION"
+    for command in ("sessions list jobs", "status", "find m4"):
+        assert line in bank.run(command).stdout, command
+    assert "bustriage sessions resume jobs" in bank.run("status").stdout
+    groups = bank.run("dlq groups jobs --json").json
+    assert [(each["category"], each["count"]) for each in groups] == [
+        ("PERMANENT_VALIDATION", 1),
+        ("SESSION_HELD", 3),
+    ]
+
+
+def test_a_failing_session_is_shown_with_its_error(open_bank, monkeypatch):
+    monkeypatch.setenv("AzureFunctionsJobHost__functionTimeout", "00:00:02")
+    bank = open_bank()
+    bank.broken, bank.error = {1}, throttled
+    bank.call(lambda: [bank.arrive() for _ in range(3)])
+    while not bank.call(lambda: next(iter(bank.jobs)).failed_deliveries):
+        threading.Event().wait(0.05)
+    (session,) = bank.run("status --json").json[0]["sessions"]
+    assert (session["state"], session["behind"], "Slow down" in session["cause"]) == ("failing", 2, True)
+
+
+def test_a_repair_and_a_skip_touch_only_the_message_that_failed(bank):
+    bank.broken = {2, 4}
+    again = bank.resume("--set body.fixed=1", code=1)
+    assert "Session a is held again, by message m4" in again.stderr
+    assert "2 succeeded, 1 failed again, 1 still waiting, 0 not seen" in again.stdout
+    bank.feed(1)
+    assert "Resumed 1 of 1 sessions" in bank.resume("--skip -o skipped").stdout
+    assert json.loads(Path("skipped").read_text())["properties"]["bustriage.originalMessageId"] == "m4"
+    assert (bank.applied, bank.letters) == ({"a": [1, 2, 3, 5, 6]}, set())
+
+
+@pytest.mark.parametrize("command", ["resubmit", "discard"])
+def test_the_dlq_commands_leave_a_held_session_alone(bank, command):
+    refused = bank.run(f"dlq {command} jobs --yes", code=1)
+    assert ("sessions resume" in refused.stderr, len(bank.letters)) == (True, 4)
+
+
+def test_a_hold_whose_letters_another_tool_removed_can_be_lifted(bank):
+    bank.call(
+        lambda: [
+            bank.broker.complete(bank.broker.receive(bank.jobs.dead_letters).lock_token) for _ in range(4)
+        ]
+    )
+    bank.resume("--session a")
+    bank.feed(1)
+    assert (bank.applied, bank.letters) == ({"a": [1, 6]}, set())
+
+
+def test_nothing_is_claimed_while_the_app_is_stopped(bank, monkeypatch):
+    monkeypatch.setattr(bank.jobs, "ready_sessions", lambda: iter(()))
+    result = bank.resume("--wait-timeout 1 --json", code=1).json
+    assert (result["outcome"]["notSeen"], result["sessionsResumed"]) == (4, 0)
+
+
+@pytest.mark.parametrize(("seed", "kind"), [(0, "queue"), (1, "queue"), (2, "subscription")])
+def test_interrupted_resumes_apply_each_message_once_and_in_order(open_bank, seed, kind):
+    bank, random = open_bank(kind), Random(seed)
+    bank.broken = {2, 30}
+    bank.feed(50)
+    troubles = [0]
+
+    def trouble(*arguments):
+        is_the_commands = "bustriage.replay" in getattr(arguments[-1], "properties", ()) or (
+            len(arguments) == 1 and bank.broker._locked(arguments[0])[0].dead_letters is None
+        )
+        if is_the_commands and troubles[0] < 4 and random.random() < 0.06:
+            troubles[0] += 1
+            bank.arrive()
+            if random.random() < 0.5:
+                raise BrokerError(Refusal.FORBIDDEN, "no")
+            signal.raise_signal(signal.SIGINT)
+
+    for method in ("send", "complete"):
+        bank.before(bank.broker, method, trouble)
+    for run in range(12):
+        bank.broken = {30} if run < 2 else set()
+        bank.resume(code=None)
+        assert bank.applied["a"] == list(range(1, len(bank.applied["a"]) + 1))
+        bank.settle()
+        if not bank.letters:
+            break
+    bank.feed(1)
+    assert (bank.applied["a"], troubles[0] > 1) == (list(range(1, bank.sent + 1)), True)

@@ -1,0 +1,28 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.cli.test_sessions import Bank
+from tests.support.console import links, visiting_at, words
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_held_session_is_found_from_the_overview_and_resumed_with_a_skip(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    with ExitStack() as stack:
+        bank = Bank(stack, monkeypatch)
+        bank.broken = {2}
+        bank.feed(4)
+        async with visiting_at(bank.listener, monkeypatch) as visitor:
+            overview = await visitor.showing("/", lambda page: "a is held, with 2 behind" in words(page))
+            listed = await visitor.settled(links(overview, "/sessions")[0])
+            assert "Message m2: PERMANENT_VALIDATION" in words(listed)
+            assert (
+                "Skip the message that failed" in (await visitor.client.get(links(listed, "/action")[0])).text
+            )
+            url, plan = await visitor.plan("handler=jobs", kind="resume", session="a", skip="true")
+            assert "bustriage sessions resume jobs --skip --session a" in plan
+            await visitor.post(f"{url}/confirm")
+            assert "Succeeded 2" in await visitor.saying(url, "Resumed 1 of 1 session")
+        assert bank.applied == {"a": [1, 3, 4]}

@@ -106,7 +106,7 @@ async def test_the_hosts_errors(stack, code, details, lock_lost):
 
 async def test_a_session_is_renewed_while_it_waits(stack):
     broker, service, start_worker = stack
-    queue = broker.add_queue("ordered", EntitySettings(sessions=True, after_dead_letter="continue"))
+    queue = broker.add_queue("ordered", EntitySettings(sessions=True))
     broker.send("ordered", Message(body=b"x", session_id="s1"))
     async with start_worker() as worker:
         await worker.deliver("ordered", broker.receive(queue, "s1"))

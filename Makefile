@@ -32,7 +32,7 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(PIP) install --constraint $(VENV)/pins.txt --group peers --group unseen
-	for name in outages dependencies overhead inbox sessions sending large_results dead_letters status console classifying unseen_errors laws; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	for name in outages dependencies overhead inbox sessions batches sending large_results dead_letters status console classifying unseen_errors laws; do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 # requirements.txt is what Azure's remote build installs: the pinned dependencies, then this project.
 lock: $(VENV)/.dev

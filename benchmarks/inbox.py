@@ -19,11 +19,11 @@ FILL = """insert into {}.bustriage_inbox select md5(n::text), 1, md5(''), 1, tru
     now() + interval '1 day' + n * interval '0.1 second' from generate_series(1, {}) n"""
 
 
-def create_tables(url: str) -> None:
+def create_tables(url: str, sizes: dict[str, int]) -> None:
     engine = sa.create_engine(url)
     with servers.when_ready(engine.connect) as db:
         db.exec_driver_sql("create table orders (id bigint primary key, word text)")
-        for schema, rows in SIZES.items():
+        for schema, rows in sizes.items():
             db.exec_driver_sql(f"create schema {schema}")
             Inbox(engine, schema=schema).metadata.create_all(db)
             db.exec_driver_sql(FILL.format(schema, rows))
@@ -49,7 +49,7 @@ async def compare(url: str) -> None:
 def main() -> None:
     with servers.postgres(connections=100) as port:
         url = f"postgresql+psycopg://admin:admin@127.0.0.1:{port}/postgres"
-        create_tables(url)
+        create_tables(url, SIZES)
         asyncio.run(compare(url))
 
 

@@ -79,6 +79,7 @@ def written_signature(name, function):
         ("`bustriage.testing`", testing, testing.__all__),
         ("`bustriage.sql`", sql, sql.__all__),
         ("Registering", Triage, public(Triage)),
+        ("Batch", bustriage.Batch, public(bustriage.Batch)),
         ("Routers", Router, public(Router)),
         ("Context", Context, public(testing.make_context()) - {"sent", "annotations"}),
         ("Classification", Classification, public(Classification)),

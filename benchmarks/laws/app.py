@@ -12,9 +12,9 @@ import httpx
 from benchmarks.laws.history import Effect, History, Job, Key, Run
 from benchmarks.laws.inbox import MemoryInbox, Rows
 from benchmarks.laws.mishaps import CRASHES, SINK, current_ports
-from benchmarks.laws.scenario import POLICIES, Use
+from benchmarks.laws.scenario import POLICIES, Route, Use
 from benchmarks.laws.services import Services, error_for
-from bustriage import Category, Classification, Context, MessageProcessingError, PollAgain, Triage
+from bustriage import Batch, Category, Classification, Context, MessageProcessingError, PollAgain, Triage
 from bustriage.adapters.functions.triage import EntityOptions
 from bustriage.handlers.route import RouteOptions
 
@@ -43,25 +43,49 @@ class App:
             triage.resource(Rows)
             inbox = MemoryInbox(self._history, self._second)
             for index, queue in enumerate(scenario.queues):
+                if queue.batch:
+                    options = self._options(queue.routes[0], inbox)
+                    Triage(app).queue(f"queue{index}", batch=True, name=f"batch{index}", **options)(
+                        self._handle_batch if queue.routes[0].has_inbox else self._handle_plain_batch
+                    )
+                    continue
                 by = "subject" if queue.router == "subject" else self._route_and_send
                 order: EntityOptions = {"after_dead_letter": "hold" if queue.holds else "continue"}
                 order = order | {"sessions": True} if queue.sessions else {}
                 router = triage.router(f"queue{index}", by=by, **order)
                 for name, route in enumerate(queue.routes):
-                    hook = self._give_up if route.has_hook else None
                     handler = self._handle if route.calls_in == "handler" else self._handle_in_transaction
-                    once: RouteOptions = {"inbox": inbox, "key": lambda work: work} if route.has_inbox else {}
-                    router.on(name, **once | {"policy": POLICIES[route.policy], "on_dead_letter": hook})(
-                        handler
-                    )
+                    router.on(name, **self._options(route, inbox))(handler)
         return app
+
+    def _options(self, route: Route, inbox: MemoryInbox) -> RouteOptions:
+        once: RouteOptions = {"inbox": inbox, "key": lambda work: work} if route.has_inbox else {}
+        return once | {
+            "policy": POLICIES[route.policy],
+            "on_dead_letter": self._give_up if route.has_hook else None,
+        }
+
+    async def _handle_plain_batch(self, numbers: list[int], batch: Batch) -> None:
+        await self._handle_batch(numbers, batch, Rows())
+
+    async def _handle_batch(self, numbers: list[int], batch: Batch, rows: Rows) -> None:
+        for index, ctx in enumerate(batch):
+            current_ports.set(ports := current_ports.get().for_message(ctx))
+            ports.job.seen_subjects.add(ctx.subject)
+            try:
+                await self._handle(numbers[index], ctx, rows)
+            except Exception as error:
+                if ports.job.queue.batch == "raises":
+                    raise
+                batch.fail(index, error)
 
     def _route_and_send(self, number: int, ctx: Context) -> str | None:
         ctx.send(SINK, f"{number} routed")
         return ctx.subject
 
     async def _give_up(self, number: int, ctx: Context, failure: Classification) -> None:
-        current_ports.get().delivery.hook_began = True
+        for ports in current_ports.get().batch:
+            ports.delivery.hook_began |= ports.job.number == ctx.properties["number"]
 
     async def _handle(self, number: int, ctx: Context, rows: Rows) -> PollAgain | None:
         with self._new_run() as run:

@@ -67,12 +67,17 @@ def generate(seed: int) -> Scenario:
 
 
 def _queue(dice: _Dice, services: tuple[str, ...]) -> Queue:
-    return Queue(
+    queue = Queue(
         routes=tuple(_route(dice, services) for _ in range(dice.pick(1, 1, 2))),
         sessions=dice.maybe(0.25, 1, 3, 40) or 0,
         router="function that sends" if dice.chance(0.15) else "subject",
         holds=dice.last.random() < 0.7,
     )
+    if queue.sessions or queue.router != "subject" or dice.last.random() < 0.75:
+        return queue
+    # A batch is polled as a whole, which these handlers do not do.
+    route = queue.routes[0].model_copy(update={"polls": 0, "restarts": False})
+    return queue.model_copy(update={"routes": (route,), "batch": dice.last.choice(("names it", "raises"))})
 
 
 def _route(dice: _Dice, services: tuple[str, ...]) -> Route:

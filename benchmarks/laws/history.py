@@ -93,6 +93,9 @@ class Job:
     was_held: bool = False
     is_skipped: bool = False
     resumes: int = 0
+    # It never reached the app, which therefore learns of its letter late.
+    expired_unseen: bool = False
+    seen_subjects: set[str | None] = field(default_factory=set)
 
     @property
     def policy(self) -> Policy:
@@ -101,6 +104,11 @@ class Job:
     @property
     def session(self) -> int | None:
         return self.work % self.queue.sessions if self.queue.sessions else None
+
+    @property
+    def subject(self) -> str | None:
+        """In a batch only some have one, so that the host mixes them up."""
+        return (None if self.number % 2 else f"s{self.number}") if self.queue.batch else str(self.place[1])
 
     @property
     def mishaps(self) -> int:

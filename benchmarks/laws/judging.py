@@ -25,6 +25,8 @@ def nothing_is_lost(job: Job, history: History) -> Iterator[str]:
     may_be_committed = (job.route.has_inbox and "so no hook ran" in job.letter_text) or job.was_held
     if job.given_up_in and job.route.has_hook and not (job.given_up_in.hook_began or may_be_committed):
         yield "was dead-lettered before its hook"
+    if job.seen_subjects - {job.subject}:
+        yield "was given the subject of another message"
     if len(set(job.copied_from)) < len(job.copied_from):
         yield "has two chains of retries"
 
@@ -113,6 +115,8 @@ def sessions_keep_their_order(job: Job, history: History) -> Iterator[str]:
         # A handler that has lost its lock cannot be stopped.
         return [run.ended for run in one.runs if run.outcome == "done" and not run.delivery.had_mishap]
 
+    if job.expired_unseen:
+        return
     if job.queue.is_held:
         yield from _effects_are_a_prefix(job, history)
     if job.session is not None and (own := times_done(job)) and len(history.copies_of(job)) == 1:

@@ -8,6 +8,7 @@ from random import Random
 
 from benchmarks.laws.history import Delivery, Job, Run
 from benchmarks.laws.scenario import START
+from bustriage import Context
 from bustriage.messages.message import Message
 from bustriage.pipeline.runtime import Runtime
 from bustriage.redaction.redact import Scalar
@@ -33,13 +34,15 @@ class UnreliablePorts:
         self._runtime = runtime
         self._chance = chance
         self._random = random
+        self.batch: list[UnreliablePorts] = [self]
         self._token = stored.lock_token or ""
         self._task = asyncio.current_task()
         self._parent = stored.message.message_id if "bustriage.version" in stored.message.properties else None
 
     async def step(self, call: Callable[[], Awaitable[None]], among: tuple[str, ...] = MISHAPS) -> None:
         mishap = self._random.choice(among) if self._random.random() < self._chance else None
-        self.delivery.had_mishap |= mishap is not None
+        for each in self.batch if mishap else ():
+            each.delivery.had_mishap = True
         if mishap == "crash before":
             await self._crash()
         if mishap == "lost lock" and self._broker.is_locked(self._token):
@@ -54,6 +57,10 @@ class UnreliablePorts:
             await self._crash()
         if mishap == "lost reply":
             raise ConnectionResetError
+
+    def for_message(self, ctx: Context) -> "UnreliablePorts":
+        own = (each for each in self.batch if each.job.number == ctx.properties["number"])
+        return next(own)
 
     async def send(self, queue: str, message: Message) -> None:
         async def send() -> None:
@@ -75,6 +82,9 @@ class UnreliablePorts:
 
     async def abandon(self, lock_token: str, properties: Mapping[str, Scalar]) -> None:
         await self.step(lambda: self._runtime.settler.abandon(lock_token, properties))
+
+    async def renew_message(self, lock_token: str) -> None:
+        await self._runtime.settler.renew_message(lock_token)
 
     async def renew_session(self, session_id: str) -> None:
         # A renewal in the background is not the delivery's own task, which a crash would have to end.

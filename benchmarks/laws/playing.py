@@ -118,7 +118,7 @@ class _Play:
         message = Message(
             body=b"%d" % job.work,
             properties={"number": job.number},
-            subject=str(job.place[1]),
+            subject=job.subject,
             # Producers reuse ids, or leave them out.
             message_id=self._random.choice(["same", None]),
             session_id=None if job.session is None else str(job.session),
@@ -148,6 +148,10 @@ class _Play:
         job, now = self._history.jobs[stored.message.properties["number"]], self._second()
         job.deliveries.append(Delivery(now, stored.failed_deliveries + 1, now))
         ports = UnreliablePorts(job, stored, self._host.broker, runtime, self._mishap_chance, self._random)
+        # Each invocation has a task of its own, so an earlier one here is of the same batch.
+        if job.queue.batch and (earlier := current_ports.get(None)):
+            ports.batch = earlier.batch
+            ports.batch.append(ports)
         current_ports.set(ports)
         return replace(runtime, sender=ports, settler=ports)
 

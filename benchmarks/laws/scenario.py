@@ -58,6 +58,8 @@ class Queue(BaseModel, frozen=True):
     sessions: int = 0
     router: Literal["subject", "function that sends"] = "subject"
     holds: bool = False
+    # How a batch handler reports a message's failure. It has one route and no sessions.
+    batch: Literal["names it", "raises"] | None = None
 
     @property
     def is_held(self) -> bool:
@@ -126,7 +128,8 @@ class Scenario(BaseModel, frozen=True):
         return wave.queue % len(self.queues)
 
     def route_of(self, wave: Wave) -> int:
-        return wave.route % len(self.queues[self.queue_of(wave)].routes)
+        queue = self.queues[self.queue_of(wave)]
+        return wave.route % (1 if queue.batch else len(queue.routes))
 
     def rate_of(self, use: Use) -> float | None:
         """Before any redeploy."""

@@ -9,8 +9,8 @@ import azure.functions as func
 import httpx
 
 import services
-from bustriage import Classification, Context, Triage
-from models import Notification, OrderCancelled, OrderPlaced, Shipment
+from bustriage import Batch, Category, Classification, Context, MessageProcessingError, Triage
+from models import Notification, OrderCancelled, OrderPlaced, PageView, Shipment
 from services import Payments, Warehouse
 
 PAYMENT_CALLS_PER_SECOND = 5
@@ -62,14 +62,20 @@ async def cancel_order(shipment: Shipment | None, ctx: Context, failure: Classif
         )
 
 
-@triage.queue("shipments", sessions=True, on_dead_letter=cancel_order)
+# A parcel that cannot be shipped is refunded, so the customer's later ones need not wait for it.
+@triage.queue("shipments", sessions=True, after_dead_letter="continue", on_dead_letter=cancel_order)
 async def ship(shipment: Shipment, warehouse: Warehouse) -> None:
     await services.ship(warehouse, shipment)
 
 
-# A plain trigger, which the host completes and retries by itself.
-@app.service_bus_queue_trigger(
-    arg_name="views", queue_name="page-views", connection="ServiceBus", cardinality=func.Cardinality.MANY
-)
-def count_views(views: list[func.ServiceBusMessage]) -> None:
-    logging.info("Page views: %s", dict(Counter(view.subject for view in views)))
+@triage.queue("page-views", batch=True)
+def count_views(views: list[PageView], batch: Batch) -> None:
+    pages = Counter[str]()
+    for index, view in enumerate(views):
+        if view.path.startswith("/"):
+            pages[view.path] += 1
+        else:
+            batch.fail(
+                index, MessageProcessingError(Category.PERMANENT_VALIDATION, "Not a page of this shop")
+            )
+    logging.info("Page views: %s", dict(pages))

@@ -29,3 +29,7 @@ class Notification(BaseModel):
 
     order_id: OrderId
     customer_id: str
+
+
+class PageView(BaseModel):
+    path: str

@@ -7,6 +7,7 @@ from bustriage.classification.categories import Action, Category, FailureType
 from bustriage.classification.classifier import Classification, classify
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.classification.http_error import HttpProcessingError
+from bustriage.handlers.batch import Batch
 from bustriage.handlers.context import Context
 from bustriage.handlers.dependency import Dependency
 from bustriage.handlers.outbox import PendingSend
@@ -17,6 +18,7 @@ from bustriage.redaction.redact import redact, redact_also
 
 __all__ = [
     "Action",
+    "Batch",
     "Category",
     "Classification",
     "ConfigurationError",

@@ -31,7 +31,7 @@ async def job(body: str, ctx: Context):
     with open(os.environ["DONE"], "a") as done:
         print(body, file=done)
 
-@triage.queue("ordered", sessions=True, policy=Policy.hot())
+@triage.queue("ordered", sessions=True, after_dead_letter="continue", policy=Policy.hot())
 async def ordered(body: str, ctx: Context):
     if ctx.attempt == 1:
         raise ConnectionResetError

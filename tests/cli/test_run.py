@@ -42,8 +42,9 @@ async def step(body: bytes, ctx: Context):
 def old(message: func.ServiceBusMessage):
     raise RuntimeError("refused password=hunter" + "2")
 
-@app.service_bus_queue_trigger("messages", "ServiceBus", "audit", cardinality="many")
-def audit(messages): ...
+@app.service_bus_queue_trigger("messages", "ServiceBus", "audit")
+@app.blob_output("blob", "audit", "Storage")
+def audit(messages, blob): ...
 """
 
 

@@ -9,6 +9,7 @@ import pytest
 from benchmarks.laws.checking import broken_laws, small_case
 from benchmarks.laws.generating import generate
 from benchmarks.laws.scenario import Scenario
+from bustriage.adapters.functions import invocation
 from bustriage.handlers.outbox import Outbox
 from bustriage.pipeline import call, finish, once, scheduling, sessions, settling
 from bustriage.pipeline.session_order import SessionOrder
@@ -83,6 +84,13 @@ def retry_a_session_by_a_copy(patch):
     patch(sessions, "wait_in_place", send_one_copy)
 
 
+def trust_the_hosts_arrays(patch):
+    async def as_given(deliveries, entity, runtime):
+        return deliveries
+
+    patch(invocation, "with_own_fields", as_given)
+
+
 def store_no_hold(patch):
     async def skip(order):
         return True
@@ -108,6 +116,7 @@ def ask_for_a_turn_every_few_seconds(patch):
         (1, complete_before_the_copy_is_safe),
         (1, detect_no_duplicate_copies),
         (1, skip_the_hook),
+        (1, trust_the_hosts_arrays),
         (2, never_give_up),
         (3, halve_the_window),
         (4, keep_no_attempt_for_the_end),

@@ -48,6 +48,9 @@ class Settlement(settlement_pb2_grpc.SettlementServicer):
         }
         return await self._settle(request, context, lambda token: self.broker.dead_letter(token, properties))
 
+    async def RenewMessageLock(self, request, context):
+        return await self._settle(request, context, self.broker.renew)
+
     async def RenewSessionLock(self, request, context):
         self.requests.append(request)
         return settlement_pb2.RenewSessionLockResponse()
@@ -93,22 +96,27 @@ class Worker:
         self._reader, self._writer, self._replies = reader, writer, {}
 
     async def deliver(self, function, stored, **bindings):
-        """Invoke a function with a locked message. Returns the error that reached the host, if any."""
-        token, invocation = stored.lock_token, str(uuid4())
+        """Invoke a function with a locked message, or a list. Returns the error that reached the host."""
+        is_batch, invocation = isinstance(stored, list), str(uuid4())
+        tokens = [each.lock_token for each in (stored if is_batch else [stored])]
         self._replies[invocation] = asyncio.get_running_loop().create_future()
-        self.settlement.in_invocation.add(token)
-        body = {"name": self.functions[function]["name"], "data": {"bytes": stored.message.body.hex()}}
+        self.settlement.in_invocation.update(tokens)
+        if is_batch:
+            data = {"collection_bytes": {"bytes": [each.message.body.hex() for each in stored]}}
+        else:
+            data = {"bytes": stored.message.body.hex()}
+        body = {"name": self.functions[function]["name"], "data": data}
         order = {
             "invocation_id": invocation,
             "function_id": self.functions[function]["id"],
             "input_data": [body, *({"name": n, "data": {"string": text}} for n, text in bindings.items())],
-            "trigger_metadata": trigger_metadata(stored),
+            "trigger_metadata": batch_metadata(stored) if is_batch else trigger_metadata(stored),
             "trace_context": {"trace_parent": TRACE_PARENT},
         }
         self._writer.write(json.dumps(order).encode() + b"\n")
         error = await self._replies[invocation]
-        self.settlement.in_invocation.discard(token)
-        if error and self.settlement.broker.is_locked(token):
+        self.settlement.in_invocation.difference_update(tokens)
+        for token in filter(self.settlement.broker.is_locked, tokens) if error else ():
             self.settlement.broker.abandon(token)
         return error
 
@@ -149,6 +157,24 @@ def trigger_metadata(stored):
         },
         **{name: {"json": json.dumps(value)} for name, value in values.items()},
     }
+
+
+def batch_metadata(messages):
+    """As GrpcMessageConversionExtensions.cs sends arrays: those of text lose their empty entries."""
+    each, arrays = [trigger_metadata(stored) for stored in messages], {}
+    for stored, fields in zip(messages, each, strict=True):
+        fields["LockedUntil"] = {"json": json.dumps(stored.timer.due.isoformat())}
+    for name in {name for fields in each for name in fields}:
+        values = [fields[name] for fields in each if name in fields]
+        if "string" in values[0]:
+            arrays[f"{name}Array"] = {"collection_string": {"string": [value["string"] for value in values]}}
+        elif name == "SequenceNumber":
+            arrays[f"{name}Array"] = {
+                "collection_sint64": {"sint64": [int(value["json"]) for value in values]}
+            }
+        else:
+            arrays[f"{name}Array"] = {"json": f"[{','.join(value['json'] for value in values)}]"}
+    return arrays
 
 
 @asynccontextmanager

@@ -26,7 +26,11 @@ async def main(directory, descriptor):
             say(log={**vars(record), "message": record.getMessage()})
 
     async def invoke(order):
-        order["input_data"][0]["data"]["bytes"] = bytes.fromhex(order["input_data"][0]["data"]["bytes"])
+        data = order["input_data"][0]["data"]
+        if many := data.get("collection_bytes"):
+            many["bytes"] = list(map(bytes.fromhex, many["bytes"]))
+        else:
+            data["bytes"] = bytes.fromhex(data["bytes"])
         result = (await runtime.invocation_request(request(invocation_request=order))).result
         say(id=order["invocation_id"], error=None if result.status else str(result.exception))
 

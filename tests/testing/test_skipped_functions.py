@@ -13,11 +13,13 @@ def sandbox():
     def ship(body: str, ctx: Context):
         ctx.send("audit", body)
 
-    @app.service_bus_topic_trigger("messages", "ServiceBus", "orders", "totals", cardinality="many")
-    def totals(messages): ...
+    @app.service_bus_topic_trigger("messages", "ServiceBus", "orders", "totals")
+    @app.blob_output("blob", "totals", "Storage")
+    def totals(messages, blob): ...
 
-    @app.service_bus_queue_trigger("messages", "ServiceBus", "audit", cardinality="many")
-    def audit(messages): ...
+    @app.service_bus_queue_trigger("messages", "ServiceBus", "audit")
+    @app.blob_output("blob", "audit", "Storage")
+    def audit(messages, blob): ...
 
     @app.service_bus_queue_trigger("message", "ServiceBus", "%NOT_SET%")
     @app.blob_output("blob", "copies/latest", "Storage")
@@ -35,6 +37,8 @@ def test_the_rest_runs_and_messages_for_skipped_functions_wait(sandbox, caplog):
 
 @pytest.mark.parametrize(("entity", "function"), [("audit", "audit"), ("orders/totals", "totals")])
 def test_delivering_to_a_skipped_function_says_why_not_and_sends_nothing(sandbox, entity, function):
-    with pytest.raises(ConfigurationError, match=f"Skipped the function {function}: .* no batches"):
+    with pytest.raises(
+        ConfigurationError, match=f"Skipped the function {function}: .* no input or output bindings"
+    ):
         sandbox.deliver(entity, "x")
     assert sandbox.run() == []

@@ -7,11 +7,10 @@ from datetime import timedelta
 
 import httpx
 import pytest
-from azure.functions.servicebus import ServiceBusMessage
 
 from bustriage.testing import Sandbox, make_context
 from fakes import FakeServices, order
-from function_app import app, charge, count_views
+from function_app import app, charge
 from models import OrderPlaced
 
 
@@ -79,11 +78,10 @@ def test_the_handler_alone(fake: FakeServices) -> None:
     assert ctx.annotations == {"orderId": "o1"}
 
 
-def test_page_views_are_counted(caplog: pytest.LogCaptureFixture) -> None:
-    # The sandbox runs no batch triggers, so this one is called directly.
-    view = ServiceBusMessage(
-        body=b"", subject="/teapots", message_id="m1", application_properties={}, user_properties={}
-    )
+def test_a_bad_page_view_does_not_spoil_its_batch(caplog: pytest.LogCaptureFixture) -> None:
+    sandbox = Sandbox(app)
+    for path in ("/teapots", "teapots", "/teapots"):
+        sandbox.send("page-views", {"path": path})
     with caplog.at_level(logging.INFO):
-        count_views([view, view])
-    assert caplog.messages == ["Page views: {'/teapots': 2}"]
+        assert [result.completed for result in sandbox.run()] == [True, False, True]
+    assert "Page views: {'/teapots': 2}" in caplog.messages

@@ -15,6 +15,8 @@ class MessageProcessingError(Exception):
 
     # False when the category was worked out from a response or a cause, so that a policy may still change it.
     is_stated = True
+    # True for bustriage's own, when a call ran out of time.
+    is_cut_off = False
 
     def __init__(
         self,

@@ -16,7 +16,7 @@ from typing import Any
 from bustriage.classification.categories import Category
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.handlers.functions import as_written
-from bustriage.handlers.outbox import Outbox
+from bustriage.handlers.outbox import AnyOutbox
 from bustriage.handlers.polling import PollAgain
 from bustriage.handlers.resources.scope import CLEAN_UP_TIME, Scope
 from bustriage.handlers.resources.thread import HandlerThread
@@ -41,7 +41,12 @@ class Callee:
         self._role = "hook" if is_hook else "handler"
 
     async def call(
-        self, arguments: Arguments, outbox: Outbox, clock: Clock, time: timedelta, scope: Scope | None = None
+        self,
+        arguments: Arguments,
+        outbox: AnyOutbox,
+        clock: Clock,
+        time: timedelta,
+        scope: Scope | None = None,
     ) -> CallResult:
         """It has not succeeded until all that it sent is stored."""
         began = clock.now()
@@ -64,13 +69,13 @@ class Callee:
         unsent = await _within(time - (clock.now() - began), clock, outbox.flush(), self._role)
         return result if isinstance(result, BaseException) else unsent or result
 
-    async def _run(self, call: partial[Any], outbox: Outbox, clock: Clock, time: timedelta) -> CallResult:
+    async def _run(self, call: partial[Any], outbox: AnyOutbox, clock: Clock, time: timedelta) -> CallResult:
         # A thread cannot be interrupted. A hook's is left to run on, so that the message is settled.
         if self._is_async or self._is_hook:
             return await _within(time, clock, self._to_its_end(call, outbox), self._role)
         return await self._and_the_rest(await self._in_thread(call, outbox), outbox, clock, time)
 
-    async def _in_scope(self, unfilled: partial[Any], scope: Scope, outbox: Outbox) -> object:
+    async def _in_scope(self, unfilled: partial[Any], scope: Scope, outbox: AnyOutbox) -> object:
         thread = None if self.runs_on_loop else HandlerThread(self._threads, prepare_thread.get())
 
         async def call_it() -> CallResult:
@@ -94,18 +99,18 @@ class Callee:
             if thread:
                 thread.close()
 
-    def _to_its_end(self, call: partial[Any], outbox: Outbox) -> Awaitable[object]:
+    def _to_its_end(self, call: partial[Any], outbox: AnyOutbox) -> Awaitable[object]:
         return _as_handler(call if self._is_async else partial(self._in_thread, call, outbox), outbox)
 
     async def _and_the_rest(
-        self, returned: object, outbox: Outbox, clock: Clock, time: timedelta
+        self, returned: object, outbox: AnyOutbox, clock: Clock, time: timedelta
     ) -> CallResult:
         """A sync decorator around an async function returns its coroutine."""
         if not _is_unfinished(returned):
             return _as_result(returned)
         return await _within(time, clock, _as_handler(lambda: returned, outbox), self._role)
 
-    async def _in_thread(self, call: Callable[[], Any], outbox: Outbox) -> Any:
+    async def _in_thread(self, call: Callable[[], Any], outbox: AnyOutbox) -> Any:
         def run() -> Any:
             prepare_thread.get()()
             return _returned_by(call, outbox)
@@ -118,7 +123,7 @@ class Callee:
         return ThreadPoolExecutor(int(os.environ.get("PYTHON_THREADPOOL_THREAD_COUNT") or 64), "bustriage")
 
 
-def _returned_by(call: Callable[[], Any], outbox: Outbox) -> Any:
+def _returned_by(call: Callable[[], Any], outbox: AnyOutbox) -> Any:
     outbox.enter_handler()
     try:
         return call()
@@ -127,7 +132,7 @@ def _returned_by(call: Callable[[], Any], outbox: Outbox) -> Any:
         return error
 
 
-async def _as_handler(call: Callable[[], Any], outbox: Outbox) -> object:
+async def _as_handler(call: Callable[[], Any], outbox: AnyOutbox) -> object:
     """What it returns is awaited too, so that a forgotten `await` does not skip the work."""
     work = call()
     while _is_unfinished(work):
@@ -164,6 +169,7 @@ async def _within(
         task.cancel()
     text = f"The {role} was cut off after {time.total_seconds():.3g} s"
     failure = MessageProcessingError(Category.TRANSIENT_TIMEOUT, text)
+    failure.is_cut_off = True
     # The cancellation's stack shows where the handler was stuck.
     if task.done() and not task.cancelled() and isinstance(stuck := task.result(), BaseException):
         failure.__context__ = stuck

@@ -22,6 +22,10 @@ class Postponed(BaseException):
     """Ends the handler, because its message has to wait. `except Exception` does not catch it."""
 
 
+class PostponedError(Postponed, Exception):
+    """A postponement that `except Exception` does catch: for a resource, and for one message of a batch."""
+
+
 class Entry(NamedTuple):
     """A request to enter a block."""
 
@@ -34,6 +38,9 @@ class Entry(NamedTuple):
 
 
 class Gate(Protocol):
+    # It is one message's in a batch, so the handler may go on with the others.
+    is_one_of_many: bool
+
     async def enter(self, entry: Entry) -> bool:
         """False if the message has to wait."""
 
@@ -44,6 +51,8 @@ class Gate(Protocol):
 
 class NoGate:
     """For a router's `by` function, which runs before it is decided whether the message has to wait."""
+
+    is_one_of_many = False
 
     async def enter(self, entry: Entry) -> bool:
         return self.enter_from_thread(entry)
@@ -92,6 +101,8 @@ class Dependency:
 
     def _begin(self, entry: Entry, *, is_let_in: bool) -> None:
         if not is_let_in:
-            raise Postponed
+            raise (
+                PostponedError("It has to wait for a dependency") if self._gate.is_one_of_many else Postponed
+            )
         self._rate_outside = entry.outer_rate
         _outer_rate.set(max(filter(None, (entry.outer_rate, entry.rate)), default=None))

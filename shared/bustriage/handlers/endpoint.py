@@ -16,6 +16,7 @@ class Endpoint:
     retry_queue: str | None
     # Whether a dead letter holds back the rest of its session.
     holds_sessions: bool = False
+    is_batch: bool = False
     connection: str
     # Its routes may have their own, but for what concerns the entity.
     policy: Policy

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Callable, Coroutine, Generator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -51,8 +51,8 @@ class Outbox:
         # For an inbox, which stores them and sends them after its commit.
         self.kept_back: list[tuple[str, Message]] = []
         self._is_keeping_back = self._is_handed_over = False
-        self._loop = asyncio.get_running_loop()
-        self._loop_thread = threading.get_ident()
+        self.loop = asyncio.get_running_loop()
+        self.loop_thread = threading.get_ident()
         self._handler: object = None
         # A router's `by` function sends before it is known whether the handler will be called at all.
         self._opened = asyncio.Event()
@@ -87,14 +87,14 @@ class Outbox:
         self._handler = self._caller()
 
     def send(self, entity: str, message: Message) -> PendingSend:
-        if threading.get_ident() == self._loop_thread:
+        if threading.get_ident() == self.loop_thread:
             return PendingSend(self._start(entity, message), self._report)
 
         async def send_and_wait() -> _Send:
             await asyncio.wait([send := self._start(entity, message)])
             return send
 
-        send = asyncio.run_coroutine_threadsafe(send_and_wait(), self._loop).result()
+        send = asyncio.run_coroutine_threadsafe(send_and_wait(), self.loop).result()
         self._report(send)
         return PendingSend(send, self._report)
 
@@ -129,7 +129,7 @@ class Outbox:
         )
         if self._is_keeping_back or not self._opened.is_set():
             self.kept_back.append((entity, message))
-        self._sends.append(send := self._loop.create_task(self._deliver(entity, message)))
+        self._sends.append(send := self.loop.create_task(self._deliver(entity, message)))
         return send
 
     async def _deliver(self, entity: str, message: Message) -> Exception | None:
@@ -138,6 +138,32 @@ class Outbox:
             return None
         async with self._turns[entity.lower()]:
             return await deliver(self._sender, entity, message)
+
+
+class Outboxes:
+    """Those of a batch's messages. A send that fails unseen fails the whole call."""
+
+    def __init__(self, outboxes: Sequence[Outbox]) -> None:
+        self._outboxes = outboxes
+
+    @property
+    def is_used(self) -> bool:
+        return any(outbox.is_used for outbox in self._outboxes)
+
+    def open(self) -> None:
+        for outbox in self._outboxes:
+            outbox.open()
+
+    def enter_handler(self) -> None:
+        for outbox in self._outboxes:
+            outbox.enter_handler()
+
+    async def flush(self) -> None:
+        for outbox in self._outboxes:
+            await outbox.flush()
+
+
+AnyOutbox = Outbox | Outboxes
 
 
 async def deliver(sender: Sender, entity: str, message: Message) -> Exception | None:

@@ -10,6 +10,7 @@ from typing import Any, Concatenate, NamedTuple, Protocol, TypedDict
 from bustriage.classification.categories import Category
 from bustriage.classification.classifier import Classification, classify
 from bustriage.classification.errors import MessageProcessingError
+from bustriage.handlers.batch import Batch
 from bustriage.handlers.body import Decode, UnknownTypeError, decoded
 from bustriage.handlers.callee import Callee
 from bustriage.handlers.context import Context
@@ -45,6 +46,7 @@ class Route(NamedTuple):
     name: str = ""
     # The same, also for `otherwise`. Each type has keys of its own.
     message_type: str = ""
+    is_batch: bool = False
     inbox: BaseInbox | None = None
     key: KeyFunction | None = None
     # Why `key` gave none for the message. It fails the call.
@@ -53,7 +55,13 @@ class Route(NamedTuple):
     def check(self) -> None:
         resources, who = self.resources, f"Handler {self.signature.name}"
         resources.check()
-        resources.refuse_unprovided(who, self.signature.needs, self.inbox.types if self.inbox else ())
+        lent = [*(self.inbox.types if self.inbox else ()), *[Batch] * self.is_batch]
+        resources.refuse_unprovided(who, self.signature.needs, lent)
+        if self.is_batch and Context in resources.reached_by(self.signature.needs, lent):
+            raise ConfigurationError(
+                f"{who} takes a batch, so its resources and any around function cannot have one message's "
+                "Context. Ask for Batch, or give this handler a Triage of its own"
+            )
         if self.on_dead_letter:
             resources.refuse_unprovided(f"{who}'s hook", self.hook_needs().values())
         if self.key and self.key.signature.takes_resources:
@@ -102,12 +110,18 @@ def make_route(
     options: RouteOptions,
     host_types: HostTypes,
     resources: Resources,
+    *,
+    is_batch: bool = False,
 ) -> Route:
     decode, on_dead_letter = options.get("decode"), options.get("on_dead_letter")
     if decode is not None and (not callable(decode) or inspect.iscoroutinefunction(decode)):
         raise ConfigurationError(f"Handler {name}: decode must be a sync function of the body's bytes")
-    signature = Signature(function, name, host_types, resources, decodes=decode is not None)
-    route = Route(Callee(function), signature, policy, resources, decode)
+    signature = Signature(
+        function, name, host_types, resources, decodes=decode is not None, is_batch=is_batch
+    )
+    route = Route(Callee(function), signature, policy, resources, decode, is_batch=is_batch)
+    if is_batch:
+        resources.lent.add(Batch)
     if (key := options.get("key")) is not None:
         if not callable(key) or inspect.iscoroutinefunction(key):
             raise ConfigurationError(f"Handler {name}: key must be a sync function of the body")

@@ -1,7 +1,8 @@
 """Reads from a function's signature how to read its body and what else to pass."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from functools import cached_property
 from inspect import Parameter
@@ -10,6 +11,7 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 from pydantic import PydanticUserError
 
+from bustriage.handlers.batch import Batch
 from bustriage.handlers.body import BodyReader
 from bustriage.handlers.context import Context
 from bustriage.handlers.functions import CONTEXT_NAMES, as_written, is_generator, parameters_to_pass, resolved
@@ -41,15 +43,23 @@ class _Gets(Enum):
 _SPELLINGS = (
     (r"\b(func|functions)\.Context\b", _Gets.HOST_CONTEXT),
     (r"(?<![\w\[])ServiceBusMessage\b", _Gets.HOST_MESSAGE),
-    (r"(?<![\w.])(bustriage\.)?Context\b", _Gets.CONTEXT),
+    (r"(?<![\w.])(bustriage\.)?(Context|Batch)\b", _Gets.CONTEXT),
 )
 
 
 class Signature:
     def __init__(
-        self, function: Callable[..., Any], name: str, host: HostTypes, resources: Resources, *, decodes: bool
+        self,
+        function: Callable[..., Any],
+        name: str,
+        host: HostTypes,
+        resources: Resources,
+        *,
+        decodes: bool,
+        is_batch: bool = False,
     ) -> None:
         self._function, self.name, self._host, self._resources = function, name, host, resources
+        self._is_batch = is_batch
         parameters = [p for p in parameters_to_pass(function) if p.kind != p.VAR_KEYWORD]
         if mistake := _habitual_mistake(function, parameters):
             raise ConfigurationError(f"Handler {name} {mistake}")
@@ -64,7 +74,12 @@ class Signature:
 
         body = self._body_parameter(parameters, typed)
         # Without another parameter for the body, the host's message carries it.
-        self.make_message = host.make_message if body.name in typed else None
+        is_the_hosts = body.name in typed or (is_batch and self._lists_host_messages(body))
+        if is_batch and _Gets.HOST_MESSAGE in typed.values():
+            raise ConfigurationError(
+                f"Handler {name} takes a batch, so annotate list[func.ServiceBusMessage]"
+            )
+        self.make_message = host.make_message if is_the_hosts else None
         self.reader = BodyReader(bytes) if self.make_message else self._reader(body, decodes)
         typed[body.name] = _Gets.BODY
         self._read = [(p, typed.get(p.name) or self._by_position(p)) for p in parameters]
@@ -95,7 +110,7 @@ class Signature:
         return wanted
 
     def arguments(
-        self, body: object, context: Callable[[], Context], delivery: Delivery, state: RetryState
+        self, body: object, context: Callable[[], object], delivery: Delivery, state: RetryState
     ) -> tuple[list[Any], dict[str, Any]]:
         # By position where possible, since a decorator's wrapper may have other names.
         positional, keywords, has_gap = [], {}, False
@@ -137,13 +152,28 @@ class Signature:
 
     def _reader(self, body: Parameter, decodes: bool) -> BodyReader:
         try:
-            return BodyReader(resolved(self._function, body.annotation), any_class=decodes)
+            return BodyReader(self._annotation_of_one(body), any_class=decodes)
         except (NameError, PydanticUserError) as error:
             raise ConfigurationError(
                 f"Handler {self.name}: annotate '{body.name}' with str, bytes or a type that pydantic "
                 f"validates ({str(error).partition('. ')[0]}). If it is a resource, declare that above "
                 "the handler and put it after the body"
             ) from None
+
+    def _annotation_of_one(self, body: Parameter) -> Any:
+        annotation = resolved(self._function, body.annotation)
+        if not self._is_batch or annotation is Any:
+            return annotation
+        if (get_origin(annotation) or annotation) not in (list, Sequence, Iterable, Collection):
+            raise ConfigurationError(
+                f"Handler {self.name} takes a batch, so annotate '{body.name}' as a list"
+            )
+        return next(iter(get_args(annotation)), Any)
+
+    def _lists_host_messages(self, body: Parameter) -> bool:
+        with suppress(NameError):
+            return self._host.message in getattr(self._annotation_of_one(body), "__mro__", ())
+        return False
 
     def _by_type(self, parameter: Parameter) -> _Gets | None:
         try:
@@ -153,8 +183,11 @@ class Signature:
             return next((gets for spelling, gets in _SPELLINGS if re.search(spelling, text)), None)
         if not isinstance(kind, type):
             return None
-        if kind is Context:
+        if kind is (Batch if self._is_batch else Context):
             return _Gets.CONTEXT
+        if kind in (Batch, Context):
+            advice = "Batch, and use batch[index]" if self._is_batch else "Context, or pass batch=True"
+            raise ConfigurationError(f"Handler {self.name}: annotate '{parameter.name}' with {advice}")
         if self._host.message in kind.__mro__:
             return _Gets.HOST_MESSAGE
         if self._host.context in kind.__mro__:

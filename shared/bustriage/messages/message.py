@@ -76,6 +76,7 @@ class Delivery(NamedTuple):
     sequence_number: int
     enqueued_at: datetime
     expires_at: datetime | None = None
+    locked_until: datetime | None = None
     trace_parent: str | None = None
     invocation_id: str = ""
     # The host's own objects, which only its adapter looks into.

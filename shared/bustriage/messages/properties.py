@@ -136,6 +136,7 @@ def _essential_values(state: RetryState) -> dict[str, Scalar | datetime | None]:
         "resubmitId": state.resubmit_id,
         "queuedSeconds": math.ceil(state.queued.total_seconds()) or None,
         "booking": _booking_json(state.booking) if state.booking else None,
+        "batchLimit": state.batch_limit,
         "notBefore": state.not_before,
         "replay": compact_json(state.replay) if state.replay else None,
         "probe": state.probe,

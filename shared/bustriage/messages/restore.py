@@ -26,6 +26,11 @@ from bustriage.messages.state import LastFailure, RetryState
 from bustriage.redaction.redact import printable, shorten
 
 
+def state_of(delivery: Delivery, source: Source, retry_queue: str | None) -> RetryState:
+    """For a message that is in no session."""
+    return (carried_state if delivery.entity == retry_queue else fresh_state)(delivery, source)
+
+
 def fresh_state(delivery: Delivery, source: Source) -> RetryState:
     """The state of a message that has spent no attempts here."""
     state = _new_state(delivery)
@@ -130,6 +135,7 @@ def _resumed(fresh: RetryState, properties: Mapping[str, Any], written_by: datet
         booking=read_booking(properties, written_by),
         queued=timedelta(seconds=read_count(properties, "queuedSeconds", digits=9) or 0),
         not_before=read_time(properties, "notBefore"),
+        batch_limit=read_count(properties, "batchLimit") or None,
         history=read_history(properties),
         polls=read_count(properties, "polls") or 0,
         poll_state=_json_object(properties.get(PREFIX + "pollState")),

@@ -101,6 +101,8 @@ class RetryState(NamedTuple):
     queued: timedelta = timedelta(0)
     # For a session's message: the end of a Retry-After that outlasts its time under the lock.
     not_before: datetime | None = None
+    # The most messages to share a call with, once one for more has run out of time.
+    batch_limit: int | None = None
 
     polls: int = 0
     poll_state: str | None = None

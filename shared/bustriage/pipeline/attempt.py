@@ -19,6 +19,7 @@ from bustriage.health.holds import Holds
 from bustriage.messages.body import Body
 from bustriage.messages.message import Delivery
 from bustriage.messages.state import RetryState
+from bustriage.pipeline.call_errors import CallErrors
 from bustriage.pipeline.runtime import Runtime
 from bustriage.policy.deadlines import Deadlines
 from bustriage.policy.decision import ADMITTED
@@ -108,6 +109,8 @@ class Attempt:
         self.outbox = Outbox(received.runtime.sender, received.delivery, state)
         self.notes = Notes()
         self.admitted = ADMITTED
+        # Set for a call with other messages, whose values its errors may hold too.
+        self.call_errors: CallErrors | None = None
         self.key = state.idempotency_key
         self.route = received.endpoint.routes.choose(received.delivery, state, self._context_for_routing)
         if state.probe:
@@ -115,6 +118,11 @@ class Attempt:
         elif self.route.key:
             self._find_key()
         self.work = Work.UNKNOWN if self.route.inbox else Work.NOT_COMMITTED
+
+    def begin_again(self) -> None:
+        """For another call in a smaller part of its batch. What it sends gets the same ids as before."""
+        self.outbox = Outbox(self.received.runtime.sender, self.received.delivery, self.keyed_state)
+        self.notes = Notes()
 
     @property
     def keyed_state(self) -> RetryState:

@@ -1,11 +1,14 @@
 """One delivery, from top to bottom: admit, call, finish."""
 
+from collections.abc import Awaitable, Callable, Sequence
+
 from bustriage.classification.classifier import classify
 from bustriage.handlers.endpoint import Endpoint
 from bustriage.messages.message import Delivery
-from bustriage.messages.restore import carried_state, fresh_state
+from bustriage.messages.restore import state_of
 from bustriage.pipeline.admit import admit
 from bustriage.pipeline.attempt import Attempt, Received
+from bustriage.pipeline.batch import deliver_batch
 from bustriage.pipeline.call import call
 from bustriage.pipeline.finish import finish
 from bustriage.pipeline.logs import log
@@ -21,14 +24,34 @@ class SettlementError(Exception):
 
 
 async def process(endpoint: Endpoint, delivery: Delivery, runtime: Runtime) -> None:
-    try:
+    async def deliver() -> list[Record]:
         received = Received(endpoint, delivery, runtime)
-        if endpoint.retry_queue:
-            read_state = carried_state if delivery.entity == endpoint.retry_queue else fresh_state
-            _, record = await _run(Attempt(received, read_state(delivery, endpoint.source)))
-        else:
-            record = await deliver_in_session(received, _run)
-        problem = record.summary if record.settlement_error else None
+        if not endpoint.retry_queue:
+            return [await deliver_in_session(received, _run)]
+        return [(await _run(Attempt(received, state_of(delivery, endpoint.source, endpoint.retry_queue))))[1]]
+
+    await _reporting_to_host(deliver())
+
+
+async def process_batch(
+    endpoint: Endpoint, read: Callable[[], Awaitable[Sequence[Delivery | None]]], runtimes: Sequence[Runtime]
+) -> None:
+    """`read` gives None for a message that it could not read."""
+
+    async def deliver() -> list[Record]:
+        pairs = zip(await read(), runtimes, strict=True)
+        batch = [Received(endpoint, delivery, runtime) for delivery, runtime in pairs if delivery]
+        records = await deliver_batch(batch) if batch else []
+        if unread := len(runtimes) - len(batch):
+            raise LookupError(f"A peek did not show {unread} messages of the batch")
+        return records
+
+    await _reporting_to_host(deliver())
+
+
+async def _reporting_to_host(delivery: Awaitable[list[Record]]) -> None:
+    try:
+        problem = next((record.summary for record in await delivery if record.settlement_error), None)
     except Exception as error:
         problem = f"bustriage could not process the delivery: {classify(error).message}"
     # Raised out here, so that it has no chain of unredacted errors behind it.
@@ -44,7 +67,7 @@ async def _run(attempt: Attempt) -> tuple[Decision, Record]:
             outcome = await call(attempt) if isinstance(admission, Admitted) else Call(admission)
         finally:
             attempt.outbox.discard()
-        decision, record = await finish(attempt, outcome)
+        decision, record = await finish(attempt, outcome, received.runtime.random)
         report(record)
         log(record)
     return decision, record

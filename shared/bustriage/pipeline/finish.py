@@ -1,6 +1,7 @@
 """The third step: tells the other instances what came of the attempt, decides, settles and records."""
 
 from datetime import datetime, timedelta
+from random import Random
 
 from bustriage.messages.outgoing import dead_letter_fields
 from bustriage.pipeline import settling
@@ -38,7 +39,7 @@ _NOTES = {
 }
 
 
-async def finish(attempt: Attempt, call: Call) -> tuple[Decision, Record]:
+async def finish(attempt: Attempt, call: Call, random: Random) -> tuple[Decision, Record]:
     received, state, result = attempt.received, attempt.state, call.result
     now = received.now()
     _share(attempt, call, now)
@@ -51,7 +52,7 @@ async def finish(attempt: Attempt, call: Call) -> tuple[Decision, Record]:
         if call.queued:
             situation = situation._replace(state=state.queued_for(call.queued))
         health = situation.health
-        settled = await _carry_out(attempt, result, decide(result, situation, received.runtime.random), call)
+        settled = await _carry_out(attempt, result, decide(result, situation, random), call)
         if isinstance(settled.decision, Complete):
             call = Call(SUCCEEDED, is_duplicate=True)
     if isinstance(settled.decision, DeadLetter) and settled.decision.is_bug:
@@ -69,7 +70,7 @@ def _share(attempt: Attempt, call: Call, now: datetime) -> None:
     tracker, state, result = attempt.received.tracker, attempt.state, call.result
     if isinstance(result, Succeeded) and not call.is_duplicate:
         tracker.note_success(attempt.route.name, now)
-    if isinstance(result, Failed):
+    if isinstance(result, Failed) and not call.is_shared:
         tracker.note_failure(result, state, now)
     elif state.cause and isinstance(result, Succeeded | Unfinished):
         tracker.note_recovery(state.cause, now)

@@ -20,18 +20,31 @@ from bustriage.policy.waits import requested_wait
 _MAX_ERRORS = 100
 
 
+class Siblings:
+    """What the gates of one batch call share."""
+
+    # Once one message has asked for a turn, sending a later one away could throw that one's work away.
+    has_begun = False
+
+
 class DependencyGate:
-    def __init__(self, attempt: Attempt, time_limit: timedelta, admitted: Admitted | None) -> None:
+    def __init__(
+        self,
+        attempt: Attempt,
+        time_limit: timedelta,
+        admitted: Admitted | None,
+        siblings: Siblings | None = None,
+    ) -> None:
         """`time_limit` counts from the start of the delivery. A hook has no admission."""
         # Once set, it decides the attempt, whatever the handler does with the exception.
         self.refusal: Skipped | Queued | Failed | None = None
         self.queued = timedelta(0)
+        self.is_one_of_many, self._siblings = siblings is not None, siblings or Siblings()
         self._attempt = attempt
         self._received = attempt.received
         self._time_limit = time_limit
         self._admitted = admitted
-        self._loop = asyncio.get_running_loop()
-        self._loop_thread = threading.get_ident()
+        self._loop, self._loop_thread = attempt.outbox.loop, attempt.outbox.loop_thread
         self._entered = {admitted.trial_of} if admitted else set()
         self._rates: dict[str, float] = {}
         # Blocks that are entered together ask in turn, so that the later ones count as repeats.
@@ -125,12 +138,13 @@ class DependencyGate:
             outer_rate=entry.outer_rate,
             time_left=self._time_limit - self._received.time_spent,
             is_repeat=dependency in self._rates or not self._admitted,
-            waits_in_place=not may_postpone,
+            waits_in_place=not may_postpone or (self.is_one_of_many and self._siblings.has_begun),
             is_session=situation.deadlines.is_in_session,
             is_released=attempt.state.is_released,
             booking=attempt.state.booking,
             last_chance=situation.last_chance,
         )
+        self._siblings.has_begun = True
         turn = await self._received.runtime.trackers.rates.take_turn(request)
         if isinstance(turn, datetime):
             self._rates[dependency] = rate

@@ -12,7 +12,7 @@ from bustriage.handlers.inbox import BaseInbox, InboxEntry, StoredSend, Transact
 from bustriage.handlers.key import content_hash, scoped
 from bustriage.handlers.outbox import deliver
 from bustriage.pipeline.attempt import Attempt, Work
-from bustriage.pipeline.outcome import Call, failed
+from bustriage.pipeline.outcome import Call, failed, share_errors
 from bustriage.policy.deadlines import MOMENT
 from bustriage.policy.decision import SUCCEEDED, Succeeded, Unfinished
 
@@ -70,8 +70,9 @@ class _Round:
                     entries = await transaction.claim(self._hashes)
             except Exception as error:
                 failure = as_outage("The inbox could not be read", error)
-                return [failed(attempt, failure) for attempt in self._attempts.values()]
-            to_call = {key: entry for key, entry in entries.items() if self._needs_call(key, entry)}
+                share_errors(attempts := list(self._attempts.values()))
+                return [failed(attempt, failure, is_shared=len(attempts) > 1) for attempt in attempts]
+            to_call = {key: entries[key] for key in self._attempts if self._needs_call(key, entries[key])}
             await self._call_and_commit(transaction, to_call, call_with)
             await until_committed.aclose()
             await self._forget_failed_jobs(to_call)
@@ -113,11 +114,13 @@ class _Round:
             async with self._time_limit():
                 await transaction.commit(done)
         except Exception as error:
+            share_errors(attempts)
             for key in done:
                 # The answer may be all that was lost.
                 self._attempts[key].work = Work.UNKNOWN
-                self._calls[key] = failed(self._attempts[key], error, self._calls[key])
-                self._calls[key] = self._calls[key]._replace(is_shared=len(attempts) > 1)
+                self._calls[key] = failed(
+                    self._attempts[key], error, self._calls[key], is_shared=len(done) > 1
+                )
             return
         for key, entry in done.items():
             self._attempts[key].work = Work.COMMITTED if entry.is_done else Work.NOT_COMMITTED

@@ -1,18 +1,17 @@
 """`Call`: what came of the second step, for one message."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 
-from bustriage.classification.classifier import Classification, classify
-from bustriage.classification.description import failing_frame, safe_stack
-from bustriage.handlers.body import UnknownTypeError
-from bustriage.messages.properties import producer_properties
+from bustriage.classification.classifier import Classification
+from bustriage.classification.description import failing_frame
+from bustriage.classification.errors import MessageProcessingError
 from bustriage.messages.state import dependency_name
 from bustriage.pipeline.attempt import Attempt
-from bustriage.policy.decision import SUCCEEDED, Failed, Result
-from bustriage.redaction.message_values import MessageValues, hiding
+from bustriage.pipeline.call_errors import CallErrors
+from bustriage.policy.decision import SUCCEEDED, Failed, Result, Skipped
 from bustriage.redaction.redact import Scalar
 
 
@@ -30,28 +29,47 @@ class Call(NamedTuple):
     is_duplicate: bool = False
     # The failure is that of a call for several messages, so it may be another's fault.
     is_shared: bool = False
+    was_cut_off: bool = False
 
 
 _NO_CALL = Call(SUCCEEDED)
+# In a batch: another message ended the call, or undid it, so this one needs a new one.
+SPOILED = Call(Skipped(None))
 
 
 def failed(
-    attempt: Attempt, error: BaseException, call: Call = _NO_CALL, declared: str | None = None
+    attempt: Attempt,
+    error: BaseException,
+    call: Call = _NO_CALL,
+    declared: str | None = None,
+    *,
+    is_shared: bool = False,
 ) -> Call:
     """`call`, as it is once this error has ended it, in the block of the `declared` dependency if any."""
-    failure, stack = classified(error, attempt)
+    failure, stack = classified(error, attempt, is_shared=is_shared)
     if declared:
         failure = replace(failure, dependency=dependency_name(declared))
     restarts, ending = attempt.notes.restarts_polling, attempt.admitted.ending
-    result = Failed(failure, attempt.started_at, ending, restarts, declared, is_its_own=restarts)
-    return call._replace(result=result, stack=stack, frame=failing_frame(error), is_duplicate=False)
+    return call._replace(
+        result=Failed(failure, attempt.started_at, ending, restarts, declared, is_its_own=restarts),
+        stack=stack,
+        frame=failing_frame(error),
+        is_duplicate=False,
+        is_shared=is_shared,
+        was_cut_off=isinstance(error, MessageProcessingError) and error.is_cut_off,
+    )
 
 
-def classified(error: BaseException, attempt: Attempt) -> tuple[Classification, str]:
-    """With its stack. The message's values are masked in both."""
-    message, now, policy = attempt.received.delivery.message, attempt.received.now(), attempt.route.policy
-    if isinstance(error, UnknownTypeError):
-        return classify(error, policy=policy, now=now), ""
-    body = attempt.content
-    with hiding(MessageValues(body, {"subject": message.subject, **producer_properties(message.properties)})):
-        return classify(error, policy=policy, now=now, body=body), safe_stack(error)
+def classified(
+    error: BaseException, attempt: Attempt, *, is_shared: bool = False
+) -> tuple[Classification, str]:
+    """With its stack."""
+    received, body = attempt.received, None if is_shared else attempt.content
+    errors = attempt.call_errors or CallErrors([(body or b"", received.delivery.message)])
+    return errors.classified(error, body, attempt.route.policy, received.now())
+
+
+def share_errors(attempts: Sequence[Attempt]) -> None:
+    errors = CallErrors([(each.content, each.received.delivery.message) for each in attempts])
+    for attempt in attempts:
+        attempt.call_errors = errors

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 # How long the table is left alone after a failure.
 TRY_AGAIN_AFTER = timedelta(seconds=30)
+_LONGEST_LOCK = timedelta(minutes=5)
 
 
 class SessionOrder:
@@ -37,8 +38,10 @@ class SessionOrder:
     async def arrive(self) -> Verdict | None:
         """None if it cannot be known in this delivery."""
         received, endpoint = self._received, self._received.endpoint
-        # After a crash the broker may dead-letter it unasked. A first delivery costs no such write.
-        is_in_doubt = received.delivery.delivery_count > 1 or received.is_last_wait
+        # After a crash the broker may dead-letter it unasked. Most first deliveries need no such write.
+        expires_at, limits = received.delivery.expires_at, endpoint.limits
+        may_expire = expires_at and expires_at < received.now() + limits.lock_renewal + _LONGEST_LOCK * 2
+        is_in_doubt = received.delivery.delivery_count > 1 or received.is_last_wait or may_expire
 
         def change(before: Hold) -> tuple[Hold, Verdict]:
             hold = Hold() if before.is_of_an_earlier_entity(self._place, self._enqueued_at) else before

@@ -19,7 +19,9 @@ class HostLimits:
         self,
         function_timeout: timedelta = timedelta(minutes=30),
         lock_renewal: timedelta = timedelta(minutes=5),
+        batch_size: int = 1000,
     ) -> None:
+        self.batch_size = batch_size
         self.function_timeout = function_timeout
         self.lock_renewal = lock_renewal
         # How long a handler may run and still leave time to settle its message.

@@ -5,7 +5,7 @@ import inspect
 import json
 import threading
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
@@ -17,7 +17,7 @@ from uuid import uuid4
 from azure.functions.meta import Datum
 from azure.functions.servicebus import ServiceBusMessage
 
-from bustriage.adapters.functions.invocation import invoke
+from bustriage.adapters.functions.invocation import invoke, invoke_batch
 from bustriage.classification.categories import Category
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.messages.message import DESCRIPTION, REASON, SYSTEM_PROPERTIES
@@ -30,14 +30,19 @@ _thread_storage = threading.local()
 
 
 async def call(
-    trigger: Trigger, stored: Stored, runtime: Runtime, on_error: OnError, before_handler: Callable[[], None]
+    trigger: Trigger,
+    messages: Sequence[Stored],
+    runtimes: Sequence[Runtime],
+    on_error: Mapping[str, OnError],
+    before_handler: Callable[[], None],
 ) -> None:
-    if stored.message.amqp_body:
+    """With one message, unless the trigger takes batches. `on_error` is by lock token."""
+    if body := next(filter(None, (stored.message.amqp_body for stored in messages)), None):
         raise MessageProcessingError(
             Category.PERMANENT_MALFORMED,
-            f"The body is an AMQP {stored.message.amqp_body[0]}, and the host reads only data bodies. "
-            "Have the producer send bytes",
+            f"The body is an AMQP {body[0]}, and the host reads only data bodies. Send it as bytes",
         )
+    received: Any = _received_together(messages) if trigger.is_batch else _received(messages[0])
     context: Any = SimpleNamespace(
         invocation_id=str(uuid4()),
         function_name=trigger.name,
@@ -48,9 +53,12 @@ async def call(
     )
     if endpoint := trigger.endpoint:
         endpoint = replace(endpoint, routes=WatchedRoutes(endpoint.routes, on_error, before_handler))
-        await invoke(endpoint, str(trigger.source), _received(stored), context, runtime)
+        if trigger.is_batch:
+            await invoke_batch(endpoint, str(trigger.source), received, context, runtimes)
+        else:
+            await invoke(endpoint, str(trigger.source), received, context, runtimes[0])
         return
-    arguments: dict[str, Any] = {trigger.parameter: _received(stored)}
+    arguments: dict[str, Any] = {trigger.parameter: received}
     if _takes_context(trigger):
         arguments["context"] = context
     before_handler()
@@ -78,15 +86,36 @@ def _takes_context(trigger: Trigger) -> bool:
     return "context" in inspect.signature(trigger.function).parameters
 
 
+def _received_together(messages: Sequence[Stored]) -> list[ServiceBusMessage]:
+    """The host drops the empty entries from each array of text, so the others land on earlier messages."""
+    fields = list(map(_fields, messages))
+    for name in [name for name in fields[0] if any(isinstance(each[name], str) for each in fields)]:
+        texts = iter([each[name] for each in fields if each[name]])
+        for each in fields:
+            each[name] = next(texts, None)
+    return [ServiceBusMessage(body=s.message.body, **each) for s, each in zip(messages, fields, strict=True)]
+
+
 def _received(stored: Stored) -> ServiceBusMessage:
+    fields = _fields(stored)
+    metadata = {
+        name.title().replace("_", ""): Datum(json.dumps(value, default=as_json), "json")
+        for name, value in fields.items()
+        if value is not None
+    }
+    return ServiceBusMessage(body=stored.message.body, trigger_metadata=metadata, **fields)
+
+
+def _fields(stored: Stored) -> dict[str, Any]:
     message = stored.message
     properties = {name: as_json(value) for name, value in message.properties.items()}
-    fields: dict[str, Any] = {
+    return {
         **{name: getattr(message, name) for name in SYSTEM_PROPERTIES},
         "label": message.subject,
         "application_properties": properties,
         "user_properties": properties,
         "lock_token": stored.lock_token,
+        "locked_until": stored.timer and stored.timer.due,
         "delivery_count": stored.failed_deliveries + 1,
         "sequence_number": stored.sequence_number,
         "enqueued_time_utc": stored.enqueued_at,
@@ -94,9 +123,3 @@ def _received(stored: Stored) -> ServiceBusMessage:
         "dead_letter_reason": properties.get(REASON),
         "dead_letter_error_description": properties.get(DESCRIPTION),
     }
-    metadata = {
-        name.title().replace("_", ""): Datum(json.dumps(value, default=as_json), "json")
-        for name, value in fields.items()
-        if value is not None
-    }
-    return ServiceBusMessage(body=message.body, trigger_metadata=metadata, **fields)

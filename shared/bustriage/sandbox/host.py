@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import islice
 from random import Random
 from typing import Any
 
@@ -16,6 +17,7 @@ from bustriage.handlers.resources.provider import key_of, type_name
 from bustriage.messages.message import Message, Source
 from bustriage.pipeline.record import Record
 from bustriage.pipeline.runtime import Runtime
+from bustriage.policy.deadlines import HostLimits
 from bustriage.policy.policy import ConfigurationError
 from bustriage.sandbox import binding
 from bustriage.sandbox.broker import Broker, check_sendable
@@ -23,7 +25,7 @@ from bustriage.sandbox.clock import SkippingClock
 from bustriage.sandbox.crash import Crash
 from bustriage.sandbox.entity import BrokerError, EntitySettings, Stored
 from bustriage.sandbox.indexing import Trigger, plain_triggers, skipped_functions, triggers_of
-from bustriage.sandbox.instances import Instances
+from bustriage.sandbox.instances import Instance, Instances
 from bustriage.sandbox.locks import HostLocks
 from bustriage.sandbox.ports import BrokerPeeker, BrokerSender, BrokerSettler, MemoryTable
 from bustriage.sandbox.results import DeadLetteredMessage, Result, Sent, outcome_if_gone
@@ -48,6 +50,9 @@ class Host:
         self.clock = clock or SkippingClock()
         self.broker = Broker(self.clock.now)
         self.triggers = triggers_of(app)
+        self._batch_size = next(
+            (t.endpoint.limits for t in self.triggers if t.endpoint), HostLimits()
+        ).batch_size
         self._locks = HostLocks(self.broker)
         self.on_record: Callable[[Result, Record], None] = lambda result, record: None
         self.skipped = skipped_functions(app)
@@ -201,14 +206,18 @@ class Host:
     def _dispatch(self) -> None:
         for trigger, in_flight in self._in_flight.items():
             entity = self.broker.entity(str(trigger.source))
-            while len(in_flight) < CONCURRENT_CALLS * self.instances.count:
+            # An instance runs one batch at a time.
+            while len(in_flight) < (1 if trigger.is_batch else CONCURRENT_CALLS) * self.instances.count:
                 held = set(in_flight.values()) if trigger.sessions else set()
                 free = (session for session in entity.ready_sessions() if session not in held)
                 if (session := next(free, "")) == "":
                     break
-                if (stored := self.broker.receive(entity, session)) and self._may_deliver(trigger, stored):
-                    in_flight[lock_token := stored.lock_token or ""] = session
-                    self.clock.spawn(partial(self._invoke, trigger, stored, lock_token))
+                received = iter(partial(self.broker.receive, entity, session), None)
+                taken = islice(received, self._batch_size if trigger.is_batch else 1)
+                if messages := [stored for stored in taken if self._may_deliver(trigger, stored)]:
+                    in_flight[messages[0].lock_token or ""] = session
+                    locked = {stored.lock_token or "": stored for stored in messages}
+                    self.clock.spawn(partial(self._invoke, trigger, locked))
 
     def _may_deliver(self, trigger: Trigger, stored: Stored) -> bool:
         """A dead-letter queue redelivers without end, so the sandbox leaves a letter there at some point."""
@@ -222,37 +231,49 @@ class Host:
             self.broker.set_aside(stored.lock_token or "")
         return stored.lock_token is not None
 
-    async def _invoke(self, trigger: Trigger, stored: Stored, lock_token: str) -> None:
-        sent, crash = self._sent_as(stored), Crash(self._take_crash)
-        runtime = self.intercept(self._runtime(trigger, stored, lock_token, crash), stored)
-        self._locks.begin(trigger, stored)
-        result = sent.result(trigger.home)
+    async def _invoke(self, trigger: Trigger, locked: Mapping[str, Stored]) -> None:
+        """With its messages by their lock tokens."""
+        messages, crash, instance = (
+            list(locked.values()),
+            Crash(self._take_crash),
+            self.instances.pick(trigger.name),
+        )
+        runtimes = [
+            self.intercept(self._runtime(trigger, stored, token, crash, instance), stored)
+            for token, stored in locked.items()
+        ]
+        self._locks.begin(trigger, messages[0])
+        results = {token: self._sent_as(stored).result(trigger.home) for token, stored in locked.items()}
+        on_error = {token: partial(self.on_handler_error, result) for token, result in results.items()}
         try:
-            await binding.call(trigger, stored, runtime, partial(self.on_handler_error, result), crash.arm)
+            await binding.call(trigger, messages, runtimes, on_error, crash.arm)
         except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
             raise
         except BaseException as error:
             # An `Exception` out of the pipeline is its own, and not the handler's.
-            if not (trigger.endpoint and isinstance(error, Exception)):
+            for result in () if trigger.endpoint and isinstance(error, Exception) else results.values():
                 self.on_handler_error(result, error)
             crash.strike()
-            self.on_failed_invocation(result, error)
-            with suppress(BrokerError):
-                self.broker.abandon(lock_token)
+            for token, result in results.items():
+                self.on_failed_invocation(result, error)
+                with suppress(BrokerError):
+                    self.broker.abandon(token)
         else:
             crash.strike()
-            if trigger.auto_complete and self.broker.is_locked(lock_token):
-                self.broker.complete(lock_token)
+            for token in filter(self.broker.is_locked, locked) if trigger.auto_complete else ():
+                self.broker.complete(token)
         finally:
-            del self._in_flight[trigger][lock_token]
-            self._locks.end(trigger, stored)
+            del self._in_flight[trigger][next(iter(locked))]
+            self._locks.end(trigger, messages[0])
 
     def _take_crash(self) -> bool:
         is_wanted = self.crashes > 0
         self.crashes -= is_wanted
         return is_wanted
 
-    def _runtime(self, trigger: Trigger, stored: Stored, lock_token: str, crash: Crash) -> Runtime:
+    def _runtime(
+        self, trigger: Trigger, stored: Stored, lock_token: str, crash: Crash, instance: Instance
+    ) -> Runtime:
         sent = self._sent_as(stored)
         result = sent.result(trigger.home)
         result.was_delivered = True
@@ -276,7 +297,6 @@ class Host:
                 self.broker.add_queue(queue)  # another service's
             return self._follow(queue, sent.line)
 
-        instance = self.instances.pick(trigger.name)
         return Runtime(
             clock=instance.own_clock,
             random=self._random,

@@ -33,6 +33,7 @@ class Trigger:
     parameter: str
     auto_complete: bool
     sessions: bool
+    is_batch: bool
     # None for a plain Service Bus trigger.
     endpoint: Endpoint | None
 
@@ -124,8 +125,6 @@ def _bus_functions(app: func.FunctionApp) -> list[Any]:
 def _obstacle(function: Any) -> str | None:
     if hasattr(function.get_user_function(), ENDPOINT):
         return None
-    if "many" in str(function.get_trigger().get_dict_repr().get("cardinality")).lower():
-        return "batches"
     return "input or output bindings" if len(function.get_bindings()) > 1 else None
 
 
@@ -171,6 +170,7 @@ def _trigger(function: Any) -> Trigger:
         parameter=binding["name"],
         auto_complete=binding.get("autoCompleteMessages") is not False,
         sessions=bool(binding.get("isSessionsEnabled")),
+        is_batch="many" in str(binding.get("cardinality")).lower(),
         endpoint=getattr(user_function, ENDPOINT, None),
     )
 

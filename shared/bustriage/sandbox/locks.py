@@ -11,7 +11,7 @@ _IDLE = timedelta(minutes=1)
 
 
 class HostLocks:
-    """It renews a message for a time after its delivery, but a session only after it was accepted."""
+    """It renews a message for a time after its delivery, a session after it was accepted, and no batch."""
 
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
@@ -20,7 +20,7 @@ class HostLocks:
         self._ended_at: dict[tuple[Trigger, str | None], datetime] = {}
 
     def begin(self, trigger: Trigger, stored: Stored) -> None:
-        if not (trigger.endpoint and stored.lock_token):
+        if trigger.is_batch or not (trigger.endpoint and stored.lock_token):
             return
         now, session = self._broker.now(), (trigger, stored.message.session_id)
         until = self._broker.renew(stored.lock_token) + trigger.endpoint.limits.lock_renewal

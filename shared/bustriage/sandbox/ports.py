@@ -36,6 +36,10 @@ class BrokerSettler:
         self._broker = broker
         self._session_lock = session_lock
 
+    async def renew_message(self, lock_token: str) -> None:
+        with self._settling():
+            self._broker.renew(lock_token)
+
     async def renew_session(self, session_id: str) -> None:
         with self._settling():
             self._on_renewal(self._broker.renew(self._session_lock))

@@ -1,13 +1,13 @@
 """Shows a test the exceptions of an app's handlers, which the pipeline itself only ever shows redacted."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
 from bustriage.handlers.callee import Arguments, Callee, CallResult
 from bustriage.handlers.context import Context
 from bustriage.handlers.dependency import Postponed
-from bustriage.handlers.outbox import Outbox
+from bustriage.handlers.outbox import AnyOutbox
 from bustriage.handlers.resources.scope import Scope
 from bustriage.handlers.route import Route, Routes
 from bustriage.messages.message import Delivery
@@ -26,7 +26,12 @@ class _WatchedCallee(Callee):
         self._on_error = on_error
 
     async def call(
-        self, arguments: Arguments, outbox: Outbox, clock: Clock, time: timedelta, scope: Scope | None = None
+        self,
+        arguments: Arguments,
+        outbox: AnyOutbox,
+        clock: Clock,
+        time: timedelta,
+        scope: Scope | None = None,
     ) -> CallResult:
         self._before_call()
         result = await self._callee.call(arguments, outbox, clock, time, scope)
@@ -38,7 +43,8 @@ class _WatchedCallee(Callee):
 @dataclass(frozen=True, slots=True)
 class WatchedRoutes:
     routes: Routes
-    on_error: OnError
+    # By the lock token of a message.
+    on_error: Mapping[str, OnError]
     before_handler: Callable[[], None]
 
     def all(self) -> Iterable[Route]:
@@ -48,9 +54,9 @@ class WatchedRoutes:
         self.routes.check()
 
     def choose(self, delivery: Delivery, state: RetryState, context: Callable[[], Context]) -> Route:
-        route = self.routes.choose(delivery, state, context)
-        hook = route.on_dead_letter and _WatchedCallee(route.on_dead_letter, self.on_error)
+        route, on_error = self.routes.choose(delivery, state, context), self.on_error[delivery.lock_token]
+        hook = route.on_dead_letter and _WatchedCallee(route.on_dead_letter, on_error)
         return route._replace(
-            handler=_WatchedCallee(route.handler, self.on_error, self.before_handler),
+            handler=_WatchedCallee(route.handler, on_error, self.before_handler),
             on_dead_letter=hook,
         )

@@ -27,6 +27,8 @@ class _Recorder:
 
 
 class _OpenGate:
+    is_one_of_many = False
+
     async def enter(self, entry: Entry) -> bool:
         return True
 

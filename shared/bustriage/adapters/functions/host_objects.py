@@ -8,7 +8,7 @@ import azure.functions as func
 from azure.functions.servicebus import ServiceBusMessage
 
 from bustriage.handlers.signature import HostTypes
-from bustriage.messages.message import Delivery
+from bustriage.messages.message import SYSTEM_PROPERTIES, Delivery
 from bustriage.messages.properties import producer_properties
 from bustriage.messages.state import RetryState, timestamp
 
@@ -18,6 +18,7 @@ _FIELDS = tuple(set(inspect.signature(ServiceBusMessage).parameters) - {"body", 
 class Invocation(NamedTuple):
     message: func.ServiceBusMessage
     context: func.Context
+    is_in_batch: bool
 
 
 class _ProducersMessage(ServiceBusMessage):
@@ -28,6 +29,12 @@ class _ProducersMessage(ServiceBusMessage):
         self._enqueued_at = state.enqueued_at or delivery.enqueued_at
         properties = producer_properties(delivery.message.properties)
         fields: dict[str, Any] = {name: getattr(received, name, None) for name in _FIELDS}
+        self._is_in_batch = delivery.invocation.is_in_batch
+        if self._is_in_batch:
+            # The host's texts may be those of other messages.
+            fields = {name: None if isinstance(value, str) else value for name, value in fields.items()}
+            fields |= {name: getattr(delivery.message, name) for name in SYSTEM_PROPERTIES}
+            fields |= {"label": delivery.message.subject, "lock_token": delivery.lock_token}
         fields |= {
             "message_id": state.message_id,
             "application_properties": properties,
@@ -39,7 +46,7 @@ class _ProducersMessage(ServiceBusMessage):
 
     @property
     def metadata(self) -> dict[str, Any] | None:
-        given = self._received.metadata
+        given = None if self._is_in_batch else self._received.metadata
         ours = {
             "MessageId": self.message_id,
             "ApplicationProperties": self.application_properties,

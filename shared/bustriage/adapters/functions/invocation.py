@@ -2,19 +2,20 @@
 
 import re
 import sys
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, List  # noqa: UP035
 
 import azure.functions as func
 
+from bustriage.adapters.functions.batch_fields import with_own_fields
 from bustriage.adapters.functions.host_objects import Invocation
 from bustriage.adapters.functions.settlement import session_in_flight
 from bustriage.handlers.callee import prepare_thread
 from bustriage.handlers.endpoint import Endpoint
 from bustriage.messages.message import SYSTEM_PROPERTIES, TRACE, Delivery, Message, Source
-from bustriage.pipeline.delivery import process
+from bustriage.pipeline.delivery import process, process_batch
 from bustriage.pipeline.record import Record
 from bustriage.pipeline.runtime import Runtime
 
@@ -30,15 +31,39 @@ def trigger_function(
         with nullcontext() if endpoint.retry_queue else session_in_flight(message.session_id or ""):
             await invoke(endpoint, entity, message, context, runtime())
 
-    setattr(trigger, ENDPOINT, endpoint)
-    return trigger
+    # The worker refuses the built-in `list` here.
+    async def batch_trigger(message: List[func.ServiceBusMessage], context: func.Context) -> None:  # noqa: UP006
+        await invoke_batch(endpoint, entity, message, context, [runtime()] * len(message))
+
+    function = batch_trigger if endpoint.is_batch else trigger
+    setattr(function, ENDPOINT, endpoint)
+    return function
 
 
 async def invoke(
     endpoint: Endpoint, entity: str, message: func.ServiceBusMessage, context: func.Context, runtime: Runtime
 ) -> None:
-    prepare_thread.set(lambda: setattr(context.thread_local_storage, "invocation_id", context.invocation_id))
+    _tie_threads_to(context)
     await process(endpoint, _delivery(message, entity, context), runtime)
+
+
+async def invoke_batch(
+    endpoint: Endpoint,
+    entity: str,
+    messages: Sequence[func.ServiceBusMessage],
+    context: func.Context,
+    runtimes: Sequence[Runtime],
+) -> None:
+    """Each message has its ports."""
+    _tie_threads_to(context)
+    source = endpoint.source if entity == str(endpoint.source) else Source(entity)
+    given = [_delivery(message, entity, context, is_in_batch=True) for message in messages]
+    if given:
+        await process_batch(endpoint, lambda: with_own_fields(given, source, runtimes[0]), runtimes)
+
+
+def _tie_threads_to(context: func.Context) -> None:
+    prepare_thread.set(lambda: setattr(context.thread_local_storage, "invocation_id", context.invocation_id))
 
 
 def observe(source: Source, trace_parent: str | None) -> AbstractContextManager[Callable[[Record], None]]:
@@ -50,7 +75,9 @@ def observe(source: Source, trace_parent: str | None) -> AbstractContextManager[
     return traced(source, trace_parent)
 
 
-def _delivery(received: func.ServiceBusMessage, entity: str, context: func.Context) -> Delivery:
+def _delivery(
+    received: func.ServiceBusMessage, entity: str, context: func.Context, *, is_in_batch: bool = False
+) -> Delivery:
     system = {name: getattr(received, name) or None for name in SYSTEM_PROPERTIES}
     system["subject"] = received.subject or received.label or None
     properties = received.application_properties or received.user_properties or {}
@@ -64,9 +91,10 @@ def _delivery(received: func.ServiceBusMessage, entity: str, context: func.Conte
         enqueued_at=_utc(received.enqueued_time_utc or datetime.fromtimestamp(0, UTC)),
         # .NET says "never" with its first or last possible date.
         expires_at=_utc(expires_at) if expires_at and 1 < expires_at.year < 9999 else None,
+        locked_until=_utc(received.locked_until) if is_in_batch and received.locked_until else None,
         trace_parent=_trace_parent(properties, context.trace_context.trace_parent),
         invocation_id=context.invocation_id,
-        invocation=Invocation(received, context),
+        invocation=Invocation(received, context, is_in_batch),
     )
 
 

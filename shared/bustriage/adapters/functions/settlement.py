@@ -18,7 +18,7 @@ import grpc
 from bustriage.ports import LockLostError
 from bustriage.redaction.redact import Scalar
 
-_METHODS = ("Complete", "Abandon", "Deadletter", "RenewSessionLock")
+_METHODS = ("Complete", "Abandon", "Deadletter", "RenewMessageLock", "RenewSessionLock")
 _sessions_in_flight: Counter[str] = Counter()
 
 
@@ -43,6 +43,9 @@ class HostSettler:
 
     async def abandon(self, lock_token: str, properties: Mapping[str, Scalar]) -> None:
         await self._call("Abandon", _with_properties(lock_token, properties))
+
+    async def renew_message(self, lock_token: str) -> None:
+        await self._call("RenewMessageLock", _field(1, lock_token.encode()))
 
     async def renew_session(self, session_id: str) -> None:
         try:

@@ -36,6 +36,8 @@ class EntityOptions(RouteOptions, total=False):
     retry_queue: str | None
     sessions: bool
     """Retries wait under the session's lock, for a window that follows from host.json."""
+    batch: bool
+    """The handler takes a list of bodies, and optionally a `Batch`."""
     after_dead_letter: Literal["hold", "continue"]
     """With sessions: whether a session's later messages are parked until someone resumes it, or go on."""
 
@@ -93,6 +95,10 @@ class Triage:
         `by` finds a message's type: "subject", the name of a property, or a function of (body, ctx). That
         function's annotation reads the body as a handler's does, so without one it gets the parsed JSON.
         """
+        if options.get("batch"):
+            raise ConfigurationError(
+                "A router cannot take batches. Use one handler, and read batch[index].subject"
+            )
         written = _source(entity, subscription)
         name = options.get("name") or self._function_names.choose(str(_resolved(written)), _resolved(written))
         handlers: list[Callable[..., Any]] = []
@@ -158,9 +164,8 @@ class Triage:
             raise ConfigurationError(
                 f"Router {name}: max_delivery_count belongs to the entity, not to a route"
             )
-        return make_route(
-            function, name, policy, cast(RouteOptions, entity) | own, HOST_TYPES, self._resources
-        )
+        merged, is_batch = cast(RouteOptions, entity) | own, bool(entity.get("batch"))
+        return make_route(function, name, policy, merged, HOST_TYPES, self._resources, is_batch=is_batch)
 
     def _merged_policy(self, name: str, *layers: Policy | None) -> Policy:
         policy = self._policy
@@ -186,6 +191,10 @@ class Triage:
             raise ConfigurationError(
                 f"Handler {name}: sessions retry in place, so retry_queue does not apply"
             )
+        if sessions and options.get("batch"):
+            raise ConfigurationError(
+                f"Handler {name}: a verdict for each message of a batch would break a session's order"
+            )
         after = options.get("after_dead_letter", "hold")
         if after not in ("hold", "continue") or (not sessions and "after_dead_letter" in options):
             raise ConfigurationError(
@@ -195,6 +204,7 @@ class Triage:
             name=name,
             source=source,
             retry_queue=None if sessions else resolve(retry_queue or source.retry_queue),
+            is_batch=bool(options.get("batch")),
             holds_sessions=bool(sessions) and after == "hold",
             connection=self._connection_name,
             policy=self._merged_policy(name, options.get("policy")),
@@ -220,6 +230,8 @@ class Triage:
             "data_type": "binary",
             "is_sessions_enabled": endpoint.retry_queue is None,
         }
+        if endpoint.is_batch:
+            options["cardinality"] = func.Cardinality.MANY
         if binding.subscription:
             decorate = self._app.service_bus_topic_trigger(
                 topic_name=binding.name, subscription_name=binding.subscription, **options

@@ -48,9 +48,11 @@ class HostJson:
         timeout = self._duration("functionTimeout", least=timedelta(seconds=1), unlimited="-1")
         renewal_path = next(filter(self.get, _LOCK_RENEWAL), _LOCK_RENEWAL[0])
         renewal = self._duration(renewal_path, least=timedelta(0), unlimited="-00:00:00.001")
+        size = self.get("extensions:serviceBus:maxMessageBatchSize") or ""
         return HostLimits(
             timeout or timedelta(minutes=5 if on_consumption_plan else 30),
             timedelta(minutes=5) if renewal is None else renewal,
+            int(size) if size.isdecimal() and int(size) else 1000,
         )
 
     def _duration(self, path: str, *, least: timedelta, unlimited: str) -> timedelta | None:

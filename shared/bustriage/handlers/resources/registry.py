@@ -24,7 +24,7 @@ class Resources:
     def __init__(self) -> None:
         self.providers: dict[object, Provider] = {}
         self.arounds: list[Provider] = []
-        # The types that the inbox of some handler lends to it.
+        # The types that some handlers get from their inbox or their batch.
         self.lent: set[object] = set()
         self._needs: dict[Provider, Mapping[str, Need]] = {}
 
@@ -81,8 +81,8 @@ class Resources:
         for key in self.reached_by(needs, lent):
             if key in self.lent and key not in lent and key not in self.providers:
                 raise ConfigurationError(
-                    f"{who}: nothing provides {type_name(key)}. An inbox lends it only to the handlers that "
-                    "have it as inbox=, and not to hooks. Declare a @triage.resource for the others"
+                    f"{who}: nothing provides {type_name(key)}. It is only for the handlers that have "
+                    "inbox= or batch=True, and not for hooks. Declare a @triage.resource for the others"
                 )
 
     def check(self) -> None:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from bustriage.handlers.context import Context
-from bustriage.handlers.dependency import Postponed
+from bustriage.handlers.dependency import PostponedError
 from bustriage.handlers.resources.provider import Provider, awaited
 from bustriage.handlers.resources.registry import Need, Resources
 from bustriage.handlers.resources.shared import SharedResources
@@ -14,10 +14,6 @@ from bustriage.handlers.resources.thread import HandlerThread
 from bustriage.ports import Clock
 
 CLEAN_UP_TIME = timedelta(seconds=3)
-
-
-class PostponedError(Postponed, Exception):
-    """What a resource sees of a postponement, so that its `except Exception` rolls back."""
 
 
 class OnDemand(NamedTuple):

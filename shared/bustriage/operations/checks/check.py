@@ -29,7 +29,9 @@ class Problem:
 
 def check_host(endpoints: list[Endpoint], host: HostJson) -> Iterator[Problem]:
     limits = host.limits
-    if limits.lock_renewal < limits.function_timeout:
+    # bustriage itself renews the locks of a batch.
+    is_all_batches = endpoints and all(endpoint.is_batch for endpoint in endpoints)
+    if limits.lock_renewal < limits.function_timeout and not is_all_batches:
         yield Problem(
             "host.json",
             f"Locks are renewed for {limits.lock_renewal}, but a function may run {limits.function_timeout}.",
@@ -42,6 +44,9 @@ def check_host(endpoints: list[Endpoint], host: HostJson) -> Iterator[Problem]:
             "Prefetching can reorder a session's messages after a redelivery.",
             "Set extensions.serviceBus.prefetchCount to 0.",
         )
+    if prefetches and any(endpoint.is_batch for endpoint in endpoints):
+        what = "The locks of prefetched messages run out while a batch is being handled."
+        yield Problem("host.json", what, "Set extensions.serviceBus.prefetchCount to 0.")
     if not host.is_empty and host.get("version") != "2.0":
         yield Problem("host.json", "The host refuses any version but 2.0.", 'Set "version": "2.0".')
     if (bundles := host.get("extensionBundle:version")) and _lowest_version(bundles) < _OLDEST_BUNDLE:

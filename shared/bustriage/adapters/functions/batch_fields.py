@@ -1,0 +1,45 @@
+"""Gives each message of a batch its own subject, correlation id and other texts.
+
+The host sends each as one array for the whole batch and drops its empty entries, so the rest move forward.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from bustriage.messages.message import SYSTEM_PROPERTIES, Delivery, Message, Source
+from bustriage.pipeline.runtime import Runtime
+
+_PAGE = 250
+_PEEK_TIME = timedelta(seconds=20)
+
+
+async def with_own_fields(
+    deliveries: Sequence[Delivery], entity: Source, runtime: Runtime
+) -> list[Delivery | None]:
+    """None for a message that is no longer there, or that a peek did not show."""
+    counts = {
+        name: sum(bool(getattr(each.message, name)) for each in deliveries) for name in SYSTEM_PROPERTIES
+    }
+    if not (doubtful := [name for name, count in counts.items() if 0 < count < len(deliveries)]):
+        return list(deliveries)
+    stored = await _peeked(sorted(each.sequence_number for each in deliveries), entity, runtime)
+
+    def corrected(delivery: Delivery, true: Message) -> Delivery:
+        texts: dict[str, Any] = {name: getattr(true, name) or None for name in doubtful}
+        return delivery._replace(message=replace(delivery.message, **texts))
+
+    return [
+        corrected(each, true) if (true := stored.get(each.sequence_number)) else None for each in deliveries
+    ]
+
+
+async def _peeked(numbers: list[int], entity: Source, runtime: Runtime) -> dict[int, Message]:
+    found: dict[int, Message] = {}
+    for index, number in enumerate(numbers):
+        if number not in found:
+            count = min(len(numbers) - index, _PAGE)
+            async with runtime.clock.timeout(_PEEK_TIME):
+                found.update(await runtime.peeker.peek(entity, number, count))
+    return found

@@ -1,0 +1,43 @@
+"""`Batch`: what a batch handler can know and say about each message of its call."""
+
+import operator
+from collections.abc import Callable, Iterator
+
+from bustriage.handlers.context import Context
+from bustriage.handlers.dependency import Dependency, Gate
+
+
+class Batch:
+    """A batch handler's optional second parameter. `batch[index]` is the `Context` of that message."""
+
+    def __init__(
+        self, size: int, context_at: Callable[[int], Context], gate: Gate, failures: dict[int, BaseException]
+    ) -> None:
+        self._size, self._context_at, self._gate, self._failures = size, context_at, gate, failures
+        self._contexts: dict[int, Context] = {}
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[Context]:
+        return map(self.__getitem__, range(self._size))
+
+    def __getitem__(self, index: int) -> Context:
+        index = self._checked(index)
+        return self._contexts.get(index) or self._contexts.setdefault(index, self._context_at(index))
+
+    def fail(self, index: int, error: BaseException) -> None:
+        """Give that message its own retry or dead letter, as if a handler had raised this error for it."""
+        if not isinstance(error, BaseException):
+            raise TypeError("fail takes an exception, such as a MessageProcessingError")
+        self._failures.setdefault(self._checked(index), error)
+
+    def dependency(self, name: str, *, key: object = None, rate: float | None = None) -> Dependency:
+        """Like `ctx.dependency`, around one call for all the messages. If it has to wait, they all do."""
+        return Dependency(self._gate, name, key, rate)
+
+    def _checked(self, index: int) -> int:
+        # It is not negative either, so that a search that gives -1 cannot blame the last message.
+        if not 0 <= (index := operator.index(index)) < self._size:
+            raise IndexError(f"This call has {self._size} messages, so there is none at {index}")
+        return index

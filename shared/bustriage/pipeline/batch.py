@@ -1,0 +1,208 @@
+"""A batch of deliveries: many admits, one call, many finishes. A call that fails as a whole is split."""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from datetime import timedelta
+from random import Random
+from typing import Any
+
+from bustriage.messages.restore import state_of
+from bustriage.pipeline.admit import admit
+from bustriage.pipeline.attempt import Attempt, Received
+from bustriage.pipeline.batch_call import BatchCall
+from bustriage.pipeline.call import activate, call
+from bustriage.pipeline.finish import finish
+from bustriage.pipeline.logs import log
+from bustriage.pipeline.once import call_once
+from bustriage.pipeline.outcome import SPOILED, Call, failed
+from bustriage.pipeline.record import Record
+from bustriage.pipeline.renewing import RENEW_EVERY, renewing
+from bustriage.policy import batches
+from bustriage.policy.batches import Next, SharedFailure
+from bustriage.policy.decide import decide
+from bustriage.policy.decision import Admitted, DeadLetter, Failed, Skipped, Succeeded, Unfinished
+from bustriage.policy.situation import clamp
+
+# As many as the host would run at once without batches.
+_HOOKS_AT_ONCE = 16
+_SOONEST_RENEWAL, _LATEST_RENEWAL = timedelta(seconds=1), timedelta(minutes=1)
+
+Part = Sequence[Attempt]
+
+
+async def deliver_batch(batch: Sequence[Received]) -> list[Record]:
+    return await _Delivery(batch).run()
+
+
+class _Delivery:
+    def __init__(self, batch: Sequence[Received]) -> None:
+        self._first, self._unsettled = batch[0], dict.fromkeys(batch)
+        self._records: list[Record] = []
+        self._parts = deque[Part]()
+        self._bodies: dict[Attempt, Any] = {}
+        self._calls = self._lone_failures = 0
+        self._has_succeeded = self._has_probed = False
+        # Messages that are alike draw the same wait, and so come back as a batch.
+        self._seed = self._first.runtime.random.random()
+        self._hook_turns = asyncio.Semaphore(_HOOKS_AT_ONCE)
+
+    async def run(self) -> list[Record]:
+        first = self._first
+        locked_for = (first.delivery.locked_until or first.now() + RENEW_EVERY * 3) - first.now()
+        # The host renews no lock of a batch.
+        with renewing(first.runtime, self._renew, clamp(locked_for / 3, _SOONEST_RENEWAL, _LATEST_RENEWAL)):
+            await self._admit()
+            while self._parts:
+                await self._call(self._parts.popleft())
+        return self._records
+
+    async def _renew(self) -> None:
+        renewals = (each.runtime.settler.renew_message(each.delivery.lock_token) for each in self._unsettled)
+        await asyncio.gather(*renewals, return_exceptions=True)
+
+    async def _admit(self) -> None:
+        ended: dict[Attempt, Call] = {}
+        # Copies under one key go in different calls, so that an inbox sees the later one as a duplicate.
+        parts, copies = defaultdict[tuple[int | None, int], list[Attempt]](list), defaultdict[str, int](int)
+        for received in self._unsettled:
+            endpoint = received.endpoint
+            attempt = Attempt(received, state_of(received.delivery, endpoint.source, endpoint.retry_queue))
+            activate(attempt)
+            if not isinstance(admission := await admit(attempt), Admitted):
+                ended[attempt] = Call(admission)
+            elif attempt.state.probe:
+                ended[attempt] = await call(attempt)
+            elif error := self._decode(attempt):
+                ended[attempt] = failed(attempt, error)
+            else:
+                parts[attempt.state.batch_limit, copies[attempt.key]].append(attempt)
+                copies[attempt.key] += bool(attempt.route.inbox)
+        for (limit, _), attempts in sorted(
+            parts.items(), key=lambda item: (item[0][1], -(item[0][0] or 1e9))
+        ):
+            size = limit or len(attempts)
+            self._parts += (attempts[start : start + size] for start in range(0, len(attempts), size))
+        await self._finish(ended)
+
+    def _decode(self, attempt: Attempt) -> BaseException | None:
+        try:
+            self._bodies[attempt] = attempt.route.body(attempt.received.delivery, attempt.state)
+        except (Exception, SystemExit) as error:
+            return error
+        return None
+
+    async def _call(self, part: Part) -> None:
+        limits = self._first.endpoint.limits
+        # With less, a call could be cut off through no fault of its messages.
+        if self._calls and self._first.time_spent > limits.handler_time / 2:
+            return await self._come_back(part, len(part))
+        is_first, self._calls = not self._calls, self._calls + 1
+        try:
+            made = await (
+                call_once(part, self._call_with) if part[0].route.inbox else self._call_with(part, {})
+            )
+        finally:
+            for attempt in part:
+                attempt.outbox.discard()
+        calls = dict(zip(part, made, strict=True))
+        self._has_succeeded |= any(
+            isinstance(c.result, Succeeded | Unfinished) and c.seconds is not None for c in made
+        )
+        self._lone_failures += len(part) == 1 and isinstance(made[0].result, Failed)
+        spoiled = [attempt for attempt in part if calls[attempt].result is SPOILED.result]
+        shared = {
+            a: c
+            for a, c in calls.items()
+            if c.is_shared or (c.was_cut_off and not is_first and isinstance(c.result, Failed))
+        }
+        await self._finish(
+            {a: c for a, c in calls.items() if a not in shared and c.result is not SPOILED.result}
+        )
+        # If few were at fault, each further call would find only one more.
+        self._call_again(_halves(spoiled) if len(part) - len(spoiled) == 1 and not is_first else [spoiled])
+        return await self._after_shared_failure(shared) if shared else None
+
+    async def _call_with(self, attempts: Part, lent: Mapping[object, object]) -> Sequence[Call]:
+        for attempt in attempts:
+            # The handler may have changed the body that it had before.
+            if attempt not in self._bodies and (error := self._decode(attempt)):
+                return [failed(each, error) if each is attempt else SPOILED for each in attempts]
+        return await BatchCall(attempts, [self._bodies.pop(attempt) for attempt in attempts]).run(lent)
+
+    async def _after_shared_failure(self, calls: dict[Attempt, Call]) -> None:
+        part, first = list(calls), next(iter(calls.values()))
+        assert isinstance(first.result, Failed)
+        everything_fails = (
+            not self._has_succeeded and self._has_probed and self._lone_failures >= batches.PROBES
+        )
+        is_final = any(_is_final(attempt, made) for attempt, made in calls.items())
+        match batches.after_shared_failure(
+            SharedFailure(first.result.failure.type, first.was_cut_off, is_final, everything_fails)
+        ):
+            case Next.ACCEPT:
+                # One call is one sign of an incident, and only a message that has failed before gives it.
+                witness = max(part, key=lambda attempt: attempt.state.failing_since is not None)
+                for attempt in part if first.was_cut_off else ():
+                    attempt.state = attempt.state._replace(batch_limit=batches.limit_after_cut_off(len(part)))
+                await self._finish({a: c._replace(is_shared=a is not witness) for a, c in calls.items()})
+            case Next.COME_BACK:
+                await self._come_back(part, batches.limit_after_cut_off(len(part)))
+            case Next.EACH_ALONE:
+                self._call_again([[attempt] for attempt in part])
+            case Next.HALVE:
+                self._call_again(_halves(part))
+                if (
+                    not (self._has_succeeded or self._has_probed)
+                    and self._calls >= batches.FAILURES_BEFORE_PROBING
+                ):
+                    self._probe()
+
+    def _probe(self) -> None:
+        """Takes a few messages from all over the batch, and calls each alone before anything else."""
+        self._has_probed, waiting = True, [attempt for part in self._parts for attempt in part]
+        chosen = Random(self._seed).sample(waiting, min(batches.PROBES, len(waiting)))
+        rest = ([attempt for attempt in part if attempt not in chosen] for part in self._parts)
+        self._parts = deque([*([attempt] for attempt in chosen), *filter(None, rest)])
+
+    def _call_again(self, parts: Sequence[Part]) -> None:
+        for part in filter(None, parts):
+            for attempt in part:
+                attempt.begin_again()
+            self._parts.append(part)
+
+    async def _come_back(self, part: Part, limit: int) -> None:
+        """Without spending an attempt."""
+        for attempt in part:
+            attempt.state = attempt.state._replace(batch_limit=limit)
+        await self._finish({attempt: Call(Skipped(attempt.state.declared)) for attempt in part})
+
+    async def _finish(self, calls: Mapping[Attempt, Call]) -> None:
+        if calls:
+            await asyncio.gather(*map(self._finish_one, calls, calls.values()))
+
+    async def _finish_one(self, attempt: Attempt, made: Call) -> None:
+        received, is_done = attempt.received, isinstance(made.result, Succeeded)
+        may_run_hook = not is_done and attempt.route.on_dead_letter and _is_final(attempt, made)
+        async with self._hook_turns if may_run_hook else nullcontext():
+            with received.runtime.observe(received.endpoint.source, received.delivery.trace_parent) as report:
+                _, record = await finish(
+                    attempt, made, received.runtime.random if is_done else Random(self._seed)
+                )
+                report(record)
+                log(record)
+        del self._unsettled[received]
+        self._records.append(record)
+
+
+def _is_final(attempt: Attempt, made: Call) -> bool:
+    if not isinstance(result := made.result, Failed):
+        return False
+    is_last_delivery = attempt.received.deadlines.is_last_delivery
+    situation = attempt.situation(result.cause, result.declared)
+    return is_last_delivery or isinstance(decide(result, situation, Random(0)), DeadLetter)
+
+
+def _halves(part: Part) -> list[Part]:
+    return [part[: len(part) // 2], part[len(part) // 2 :]]

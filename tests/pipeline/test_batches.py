@@ -1,0 +1,247 @@
+"""A batch handler's messages each get their own verdict."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from itertools import pairwise
+
+import azure.functions as func
+import pytest
+
+from bustriage import Batch, Category, ConfigurationError, Context, MessageProcessingError, Policy, Triage
+from bustriage.ports import active_clock
+from bustriage.sandbox.entity import EntitySettings
+from bustriage.testing import Sandbox
+from tests.support import app_for, outage, sandbox_for
+from tests.support.rig import rig_for
+
+MINUTE = timedelta(minutes=1)
+
+
+def invalid(text="No such meter"):
+    return MessageProcessingError(Category.PERMANENT_VALIDATION, text)
+
+
+def run(handler, bodies, **options):
+    sandbox = sandbox_for(handler, batch=True, **options)
+    for body in bodies:
+        sandbox.send("jobs", body)
+    return sandbox.run()
+
+
+def dead(results):
+    assert "pending" not in {result.outcome for result in results}
+    return [index for index, result in enumerate(results) if result.dead_letter]
+
+
+def test_each_message_has_its_own_verdict_and_hook():
+    calls, hooked = [], []
+
+    def handler(numbers: list[int], batch: Batch):
+        calls.append(numbers)
+        for index, (number, ctx) in enumerate(zip(numbers, batch, strict=True)):
+            if number == 2 or (number > 3 and ctx.attempt == 1):
+                batch.fail(index, invalid() if number == 2 else outage())
+
+    results = run(
+        handler, [0, "{", 2, 3, 4, 5], on_dead_letter=lambda body, ctx, failure: hooked.append(body)
+    )
+    assert (calls, dead(results), hooked) == ([[0, 2, 3, 4, 5], [4, 5]], [1, 2], [None, 2])
+    assert [results[n].dead_letter.reason for n in (1, 2)] == ["PERMANENT_MALFORMED", "PERMANENT_VALIDATION"]
+
+
+@pytest.mark.parametrize("bad", [{0, 1, 2}, {7, 500, 999}, {100, 400, 700}])
+def test_three_bad_messages_among_a_thousand_cost_at_most_sixty_calls(bad):
+    calls, stored = [], []
+
+    async def handler(numbers: list[int]):
+        calls.append(len(numbers))
+        if bad & set(numbers):
+            raise invalid()
+        stored.extend(numbers)
+
+    assert dead(run(handler, range(1000))) == sorted(bad)
+    assert (len(calls) <= 60, sorted(stored)) == (True, [n for n in range(1000) if n not in bad])
+
+
+@pytest.mark.parametrize("error", [invalid, KeyError, outage])
+def test_a_fault_in_all_but_one_costs_about_a_call_for_each_and_spares_that_one(error):
+    calls = []
+
+    async def handler(numbers: list[int]):
+        calls.append(len(numbers))
+        if numbers != [77] or error is outage:
+            raise error()
+
+    assert dead(run(handler, range(300))) == [n for n in range(300) if n != 77 or error is outage]
+    assert len(calls) <= (40 if error is outage else 300 + 200)
+
+
+def test_an_outage_is_one_call_for_each_attempt_and_one_sign_of_an_incident():
+    calls = []
+
+    async def handler(numbers: list[int], batch: Batch):
+        calls.append(len(numbers))
+        if batch[0].attempt < 6:
+            raise outage()
+
+    results = run(handler, range(200))
+    assert (calls, dead(results)) == ([200] * 6, [])
+    assert {record.incident for result in results for record in result.records} == {"closed"}
+
+
+@pytest.mark.parametrize("policy", [Policy(), Policy(max_attempts=1)])
+@pytest.mark.parametrize("fault", ["hangs", "is refused"])
+def test_one_message_that_hangs_or_gets_a_503_is_the_only_dead_letter(fault, policy):
+    async def handler(numbers: list[int]):
+        if 40 in numbers:
+            await active_clock.get().sleep(timedelta(days=fault == "hangs"))
+            raise outage()
+
+    assert dead(run(handler, range(100), policy=policy)) == [40]
+
+
+def test_locks_are_renewed_through_a_long_call():
+    async def handler(numbers: list[int]):
+        await active_clock.get().sleep(8 * MINUTE)
+
+    rig = rig_for(handler, batch=True)
+    rig.host.broker.entity("jobs").settings = EntitySettings(lock_duration=MINUTE / 6)
+    for number in range(3):
+        rig.send("jobs", number)
+    assert [(len(result.records), result.records[0].lock_lost) for result in rig.run()] == [(1, False)] * 3
+
+
+def test_no_handler_copy_or_letter_gets_another_messages_field_as_a_plain_trigger_does():
+    seen, plain = [], []
+
+    def handler(messages: list[func.ServiceBusMessage], batch: Batch):
+        for index, (message, ctx) in enumerate(zip(messages, batch, strict=True)):
+            seen.append((message.get_body(), message.subject, message.label, ctx.correlation_id))
+            batch.fail(index, outage() if ctx.attempt == 1 else invalid())
+
+    app = app_for(handler, batch=True)
+
+    @app.service_bus_queue_trigger("messages", "ServiceBus", "plain", cardinality="many")
+    def by_hand(messages):
+        plain.extend((message.get_body(), message.subject) for message in messages)
+
+    sandbox = Sandbox(app)
+    for queue in ("jobs", "plain"):
+        sandbox.send(queue, "a", correlation_id="of a")
+        sandbox.send(queue, "b", subject="of b")
+    sandbox.run()
+    assert seen == [(b"a", None, None, "of a"), (b"b", "of b", "of b", None)] * 2
+    assert [letter.subject for letter in sandbox.waiting("jobs.retry/$DeadLetterQueue")] == [None, "of b"]
+    assert plain == [(b"a", "of b"), (b"b", None)]
+
+
+@pytest.mark.parametrize("names_it", [False, True])
+def test_an_error_is_masked_of_every_messages_values(names_it):
+    def handler(rows: list[dict], batch: Batch):
+        error = outage(f"Refused {rows[-1]['name']} and {batch[len(rows) - 1].properties['tenant']}")
+        if not names_it:
+            raise error
+        batch.fail(0, error)
+
+    sandbox = sandbox_for(handler, batch=True)
+    for name in ("Okonkwo", "Lindqvist"):
+        sandbox.send("jobs", {"name": name}, properties={"tenant": name[::-1]})
+    text = sandbox.run(timedelta(0))[0].records[0].summary
+    assert text.endswith("Refused [redacted] and [redacted]")
+
+
+def test_sends_have_the_same_ids_however_the_batch_is_split():
+    def handler(numbers: list[int], batch: Batch):
+        for number, ctx in zip(numbers, batch, strict=True):
+            ctx.send("out", number)
+        if 5 in numbers:
+            raise invalid()
+
+    rig = rig_for(handler, batch=True)
+    rig.host.broker.add_queue("out", EntitySettings(duplicate_window=60 * MINUTE))
+    for number in range(8):
+        rig.send("jobs", number)
+    assert dead(rig.run()) == [5]
+    assert sorted(int(message.body) for message in rig.waiting("out")) == list(range(8))
+
+
+@pytest.mark.parametrize("for_each", [False, True])
+def test_a_rate_holds_for_calls_of_the_whole_batch_or_of_each_message(for_each, monkeypatch):
+    monkeypatch.setenv("AzureFunctionsJobHost__extensions__serviceBus__maxMessageBatchSize", "10")
+    times, stored = [], []
+
+    async def handler(numbers: list[int], batch: Batch):
+        for caller in batch if for_each else [batch]:
+            async with caller.dependency("api", rate=0.2):
+                times.append(active_clock.get().now())
+        stored.extend(numbers)
+
+    assert dead(run(handler, range(50))) == []
+    assert (sorted(stored), len(times) <= (75 if for_each else 10)) == (list(range(50)), True)
+    assert min(later - earlier for earlier, later in pairwise(times)) >= timedelta(seconds=5)
+
+
+@pytest.mark.parametrize("catches", [False, True])
+def test_one_tenants_pause_holds_back_no_other(catches):
+    async def handler(tenants: list[int], batch: Batch):
+        for index, tenant in enumerate(tenants):
+            try:
+                async with batch[index].dependency("crm", key=tenant):
+                    if tenant == 0:
+                        raise MessageProcessingError(
+                            Category.TRANSIENT_THROTTLING, "", retry_after=30 * MINUTE
+                        )
+            except Exception as error:
+                if not catches:
+                    raise
+                batch.fail(index, error)
+
+    sandbox = sandbox_for(handler, batch=True)
+    for number in range(30):
+        sandbox.send("jobs", number % 3, after=MINUTE * (number // 15))
+    assert [result.completed for result in sandbox.run(MINUTE)] == [False, True, True] * 10
+
+
+def test_a_resource_wraps_each_call_and_may_ask_for_the_batch():
+    app, endings = func.FunctionApp(), []
+    triage = Triage(app)
+
+    @triage.around
+    def transaction(batch: Batch) -> Iterator[None]:
+        try:
+            yield
+            endings.append(("commit", len(batch)))
+        except Exception:
+            endings.append(("rollback", len(batch)))
+
+    @triage.queue("jobs", batch=True)
+    def handler(numbers: list[int]):
+        if 0 in numbers:
+            raise invalid()
+
+    sandbox = Sandbox(app)
+    for number in range(2):
+        sandbox.send("jobs", number)
+    assert (dead(sandbox.run()), endings) == ([0], [("rollback", 2), ("rollback", 1), ("commit", 1)])
+
+
+def test_what_cannot_be_right_is_refused_at_start_up():
+    def with_context(numbers: list[int], ctx: Context): ...
+    def of_one(number: int): ...
+    def tenant(ctx: Context):
+        yield
+
+    for handler, options, advice in (
+        (lambda bodies: None, {"sessions": True}, "break a session's order"),
+        (with_context, {}, "annotate 'ctx' with Batch"),
+        (of_one, {}, "as a list"),
+    ):
+        with pytest.raises(ConfigurationError, match=advice):
+            app_for(handler, batch=True, **options)
+    triage = Triage(app := func.FunctionApp())
+    with pytest.raises(ConfigurationError, match="router cannot take batches"):
+        triage.router("jobs", batch=True)
+    triage.around(tenant)
+    triage.queue("jobs", batch=True)(lambda bodies: None)
+    with pytest.raises(ConfigurationError, match="cannot have one message's Context"):
+        Sandbox(app)

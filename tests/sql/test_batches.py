@@ -1,0 +1,37 @@
+import pytest
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from bustriage import Batch, Category, MessageProcessingError
+from tests.sql.ledger import Payment, pay, receipts
+from tests.support.rig import rig_for
+
+pytestmark = pytest.mark.xdist_group("sql")
+
+
+def test_duplicates_are_left_out_and_a_message_that_fails_leaves_no_row(ledger):
+    calls = []
+
+    def work(db, payments, batch):
+        calls.append("".join(payment.ref for payment in payments))
+        for index, payment in enumerate(payments):
+            pay(payment, db, batch[index])
+            if payment.ref == "x":
+                batch.fail(index, MessageProcessingError(Category.PERMANENT_VALIDATION, "No"))
+
+    def handler(payments: list[Payment], batch: Batch, db: sa.Connection):
+        work(db, payments, batch)
+
+    async def async_handler(payments: list[Payment], batch: Batch, db: AsyncConnection):
+        await db.run_sync(work, payments, batch)
+
+    rig = rig_for(
+        async_handler if ledger.is_async else handler, batch=True, inbox=ledger.inbox, key=lambda p: p.ref
+    )
+    for refs in ("aba", "bcxd"):
+        for ref in refs:
+            rig.send("jobs", {"ref": ref})
+        results = rig.run()
+    assert [result.completed for result in results] == [True] * 5 + [False, True]
+    assert calls == ["ab", "cxd", "cd"]
+    assert ledger.charges() == sorted(receipts(rig)) == list("abcd")

@@ -1,4 +1,4 @@
-"""Batches of 100 under Microsoft's worker runtime, against a bare batch function and against single messages."""
+"""Batches of 100 under Microsoft's worker runtime, against a bare batch function and single messages."""
 
 import asyncio
 import json

@@ -181,3 +181,42 @@ def test_interrupted_resumes_apply_each_message_once_and_in_order(open_bank, see
             break
     bank.feed(1)
     assert (bank.applied["a"], troubles[0] > 1) == (list(range(1, bank.sent + 1)), True)
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+def test_a_session_that_was_held_again_is_released_by_the_next_resume(open_bank, kind):
+    bank = open_bank(kind)
+    bank.broken = {1}
+    bank.feed(2)
+    bank.resume(code=1)
+    assert "resubmit" not in bank.resume("--skip").stdout
+    bank.feed(1)
+    assert (bank.applied, bank.letters) == ({"a": [2, 3]}, set())
+
+
+def test_a_session_that_was_never_held_is_not_reported_as_resumed(bank):
+    result = bank.resume("--session typo", code=1)
+    assert ("Session typo was not held" in result.stderr, len(bank.letters)) == (True, 4)
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+def test_an_interrupted_skip_that_is_run_again_drops_no_second_message(open_bank, kind):
+    bank, copies = open_bank(kind), []
+    bank.broken = {1, 3}
+    bank.feed(10)
+
+    def interrupt(path, message, *_):
+        if "bustriage.replay" in message.properties and (copies.append(1) or len(copies) == 4):
+            signal.raise_signal(signal.SIGINT)
+
+    bank.before(bank.broker, "send", interrupt)
+    bank.resume("--skip", code=130)
+    bank.settle()
+    assert "with 7 behind" in bank.run(f"sessions list {bank.name}").stdout
+    again = bank.resume("--skip", code=1)
+    assert (f"8 from '{bank.name}'" in again.stdout, "held again, by message m3" in again.stderr) == (
+        True,
+        True,
+    )
+    bank.resume("--skip -o second")
+    assert bank.applied == {"a": [2, *range(4, 11)]}

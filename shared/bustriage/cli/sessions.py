@@ -82,7 +82,7 @@ def resume(
     lines = [f"  {line}" for _, diff in plan.diffs for line in diff]
     if plan.file and (skip or change):
         lines.append(f"The message that failed will be saved to {plan.file}{', and dropped' * skip}.")
-    request.confirm(plan, f"Resume {len(plan.sessions):,} sessions", lines)
+    request.confirm(plan, f"Sessions to resume: {len(plan.sessions):,}. Messages", lines)
     request.carry_out(plan)
 
 

@@ -33,7 +33,7 @@ async def deliver_in_session(received: Received, run: RunAttempt) -> Record:
     if order and (verdict := await order.arrive()) is not Verdict.RUN:
         return publish(received, await _turn_away(received, state, order, verdict))
     if state.replay and state.replay.is_closing:
-        return publish(received, await _give_receipt(received, state, is_lifted=True))
+        return publish(received, await _give_receipt(received, state, Verdict.NOT_HELD))
     while True:
         if wait and (record := await _wait(received, wait)):
             return publish(received, record)
@@ -69,13 +69,16 @@ async def _turn_away(
             earlier = f"message {printable(order.waits_for)}" if order.waits_for else "an earlier message"
             text = f"It waits for {earlier} of its session, which was dead-lettered"
             return await _bury(received, state, Step.PARK, PARKED, text, waitsFor=order.waits_for)
-    return await _give_receipt(received, state, is_lifted=verdict is Verdict.LIFTED)
+    return await _give_receipt(received, state, verdict)
 
 
-async def _give_receipt(received: Received, state: RetryState, *, is_lifted: bool) -> Record:
+async def _give_receipt(received: Received, state: RetryState, verdict: Verdict) -> Record:
+    is_lifted = verdict is not Verdict.STILL_HELD
     text = "The session is resumed" if is_lifted else "The session has letters that the resume had not seen"
     step = Step.RESUME if is_lifted else Step.PARK
-    return await _bury(received, state, step, RECEIPT, text, holds=not is_lifted)
+    return await _bury(
+        received, state, step, RECEIPT, text, holds=not is_lifted, wasHeld=verdict is not Verdict.NOT_HELD
+    )
 
 
 async def _without_hold(received: Received, state: RetryState, problem: str) -> Record:

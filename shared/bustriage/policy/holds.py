@@ -76,6 +76,7 @@ class Verdict(Enum):
     REPEAT = auto()
     # For a closing message.
     LIFTED = auto()
+    NOT_HELD = auto()
     STILL_HELD = auto()
 
 
@@ -91,9 +92,8 @@ def arrive(hold: Hold, place: Place, key: str, replay: Replay | None) -> tuple[H
     if replay.is_closing:
         if hold.is_held and not (is_in_turn and replay.saw_own >= hold.last):
             return hold, Verdict.STILL_HELD
-        return hold._replace(
-            is_held=False, barrier=0, last=0, lifted=max(hold.lifted, replay)
-        ), Verdict.LIFTED
+        lifted = hold._replace(is_held=False, barrier=0, last=0, lifted=max(hold.lifted, replay))
+        return lifted, Verdict.LIFTED if hold.is_held else Verdict.NOT_HELD
     if key in hold.replayed:
         return hold, Verdict.REPEAT
     return (

@@ -29,7 +29,7 @@ class Confirming(Locating):
     def confirm(self, plan: Plan, action: str, lines: list[str]) -> None:
         """Returns only if the work should go ahead."""
         console = err if self.as_json else out
-        console.print(escaped(f"{action}: {plan.matched:,} from '{plan.location}'"), style="bold")
+        console.print(escaped(f"{action}: {len(plan.targets):,} from '{plan.location}'"), style="bold")
         categories = [
             f"{count:>7,}  {category}" for category, count in plan.categories.most_common(_MOST_LINES)
         ]
@@ -65,7 +65,10 @@ class Confirming(Locating):
         if tally.outcome:
             lines += (f"{g.count:>7,}  {g.category}  {g.sample_error}" for g in tally.failures.groups()[:3])
             lines += [f"{tally.why_not_seen}."] if tally.outcome.not_seen and tally.why_not_seen else []
-        if file := _saved_in(plan, tally):
+        if (file := _saved_in(plan, tally)) and isinstance(plan, Resume):
+            # Sent again, it would take effect out of its order.
+            lines.append(f"The message that failed is saved in {file}.")
+        elif file:
             location, words = plan.location, ["--from", file, *self.words]
             # No letter may be left to name it.
             if location.retry_queue and location.retry_queue != location.source.retry_queue:

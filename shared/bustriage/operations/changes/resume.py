@@ -25,7 +25,7 @@ from bustriage.operations.namespace.locks import Locks
 from bustriage.operations.namespace.reading import Reading
 from bustriage.operations.namespace.session_letters import SessionLetters
 from bustriage.operations.problems import OperationError, Remedy
-from bustriage.operations.progress import Job, Outcome
+from bustriage.operations.progress import Job, Outcome, StoppedError
 from bustriage.policy.holds import REMOVED_AT_ONCE
 
 _GLANCE_SECONDS = 0.5
@@ -54,14 +54,17 @@ class Resume(SendingPlan):
         if self.skip and self.change:
             raise OperationError("The message that failed is either skipped or repaired, not both")
         found, reading = Sessions(holds=True), Reading(namespace, self.location.queues("dead"), job)
-        receipts = set[str]()
+        receipts, seen, unsent = set[str](), set[tuple[str, int]](), dict[tuple[str, str], int]()
         async for letter in reading.letters():
             role, name = role_of(letter.message, holds=self.location.holds), letter.message.session_id or ""
             if role and self.session in (None, name):
                 found.add_dead(letter)
+                place = name, letter.entity
+                unsent[place] = min(unsent.get(place, self.number_of(letter)), self.number_of(letter))
                 if role is Role.RECEIPT:
                     receipts.add(name)
-                else:
+                elif (name, letter.first_sequence_number) not in seen:
+                    seen.add((name, letter.first_sequence_number))
                     self.add(letter, Target.of(letter, reading.place))
         if reading.gaps:
             raise OperationError(
@@ -73,9 +76,25 @@ class Resume(SendingPlan):
         self.sessions += map(Session, sorted(others))
         self.handlers[str(self.location)] = self.location
         _ = self.location.destination
-        self._plan_for_the_first(namespace)
+        unfinished = any(
+            each.id in receipts or self._left_some_unsent(each, unsent)
+            for each in self.sessions
+            if each.first and each.first.replay
+        )
+        self._plan_for_the_first(namespace, failed_unseen=unfinished)
 
-    def _plan_for_the_first(self, namespace: Namespace) -> None:
+    def number_of(self, letter: Letter) -> int:
+        """The one that it had when it died. Forwarding gives a letter another."""
+        is_forwarded = any(each.is_central for each in self.location.queues("dead"))
+        return letter.place_number if is_forwarded else letter.sequence_number
+
+    def _left_some_unsent(self, session: Session, earliest: dict[tuple[str, str], int]) -> bool:
+        """Whether the resume that sent its failed message left behind letters that it had seen."""
+        saw = (session.first and session.first.replay) or Replay(0, 0)
+        entities = {self.location.source: saw.saw_own, self.location.destination.entity: saw.saw}
+        return any(earliest.get((session.id, str(each)), last + 1) <= last for each, last in entities.items())
+
+    def _plan_for_the_first(self, namespace: Namespace, *, failed_unseen: bool) -> None:
         failed = [session.first for session in self.sessions if session.first]
         self.notes += (f"Session {each.id}: {each.cause}" for each in self.sessions[:10] if each.first)
         if hooked := sum(bool(letter.own("hookRan")) for letter in failed):
@@ -90,6 +109,14 @@ class Resume(SendingPlan):
             )
         if not failed:
             self.notes.append("No message that failed is left, so none is skipped or changed.")
+            return
+        if failed_unseen:
+            # The same command, run again, must not drop a message that its user has not heard of.
+            self.skip, self.change, self.file = False, None, None
+            self.notes.append(
+                "That message failed during a resume that was not finished. "
+                "This run finishes that one, and skips or changes nothing."
+            )
             return
         self.file_for("skipped" if self.skip else "originals", namespace)
         if self.change:
@@ -129,6 +156,7 @@ class _Rounds:
         # By session: the id of the closing message whose receipt is awaited, and the messages that were sent.
         self._awaited: dict[str, str] = {}
         self._sent: dict[str, set[int]] = {each.id: set() for each in plan.sessions}
+        self._had_letters = set[str]()
         self._idle_rounds = dict.fromkeys(self._sent, 0)
         self._counted = {(each.id, number) for each in plan.sessions for number in each.numbers}
         self._outcome = self._job.tally.outcome = Outcome()
@@ -157,8 +185,13 @@ class _Rounds:
             is_lifted = receipt is not None and receipt.own("holds") is False
             self._idle_rounds[session] += not messages
             if is_lifted or failed or self._idle_rounds[session] > _MOST_IDLE_ROUNDS:
-                self._end(session, back, failed, is_lifted=is_lifted)
-                return await self._remove([each for each in letters if _role(each) is Role.RECEIPT])
+                self._end(session, back, failed, receipt)
+                # If nothing else shows that it is held, its receipt stays.
+                is_shown = is_lifted or messages
+                return await self._remove(
+                    [each for each in letters if _role(each) is Role.RECEIPT and is_shown]
+                )
+        self._had_letters |= {session} if letters else set()
         return await self._replay(session, letters, messages)
 
     async def _replay(self, session: str, letters: list[Letter], messages: list[Letter]) -> None:
@@ -170,7 +203,11 @@ class _Rounds:
             if len(to_remove) >= REMOVED_AT_ONCE or self._is_first(to_remove):
                 await self._remove(to_remove)
                 to_remove = []
-            await self._send(session, letter, saw)
+            try:
+                await self._send(session, letter, saw)
+            except StoppedError:
+                await self._remove(to_remove)
+                raise
             to_remove.append(letter)
         closing = closing_message(self._plan.location.source, session, saw._replace(is_closing=True))
         await self._sender.link.send(str(self._destination), closing)
@@ -226,13 +263,17 @@ class _Rounds:
             ]:
                 return ready
         names = ", ".join(sorted(self._awaited)[:5])
-        text = f"{len(self._awaited):,} sessions ({names}) were not seen to resume. Is the app running?"
+        text = f"No answer came for {names}. The app is stopped, or is still at work on their messages"
         raise OperationError(text, Remedy.DO_THE_REST)
 
     def _has_receipt(self, queue: SessionLetters, session: str) -> bool:
         return any(each.message.message_id == self._awaited[session] for each in queue.held[session].values())
 
-    def _end(self, session: str, back: list[Letter], failed: list[Letter], *, is_lifted: bool) -> None:
+    def _end(self, session: str, back: list[Letter], failed: list[Letter], receipt: Letter | None) -> None:
+        is_lifted = receipt is not None and receipt.own("holds") is False
+        if receipt and receipt.own("wasHeld") is False and session not in self._had_letters:
+            self._job.tally.problems.append(OperationError(f"Session {session} was not held"))
+            return
         tally, again = self._job.tally, sum(_role(each) is Role.FAILED for each in back)
         succeeded, failed_again, waiting, _ = self._outcome
         self._outcome = Outcome(
@@ -265,15 +306,14 @@ class _Rounds:
 
     def _seen(self, before: Replay, letters: list[Letter]) -> Replay:
         def latest(entity: Source) -> int:
-            return max((self._number(each) for each in letters if each.entity == str(entity)), default=0)
+            return max(
+                (self._plan.number_of(each) for each in letters if each.entity == str(entity)), default=0
+            )
 
-        own = self._plan.location.source
-        return Replay(max(before.saw, latest(self._destination)), max(before.saw_own, latest(own)))
-
-    def _number(self, letter: Letter) -> int:
-        """The one that it had when it died. Forwarding gives a letter another."""
-        is_forwarded = any(each.queue.is_central for each in self._queues)
-        return letter.place_number if is_forwarded else letter.sequence_number
+        # The letters that an earlier resume moved are gone, but its copies say what it saw.
+        sights = [before, Replay(latest(self._destination), latest(self._plan.location.source))]
+        sights += filter(None, (each.replay for each in letters))
+        return Replay(max(each.saw for each in sights), max(each.saw_own for each in sights))
 
 
 def _role(letter: Letter) -> Role | None:

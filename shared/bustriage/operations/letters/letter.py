@@ -14,10 +14,11 @@ from bustriage.messages.properties import (
     is_written_for_body,
     read_count,
     read_history,
+    read_replay,
     read_time,
     unpacked,
 )
-from bustriage.messages.state import dependency_name
+from bustriage.messages.state import Replay, dependency_name
 from bustriage.operations.letters.causes import Fault, fault_of, foreign_fingerprint
 
 
@@ -43,6 +44,11 @@ class Letter:
         # A blank one is left over from an earlier failure.
         value = self._properties.get(PREFIX + name) if self._is_ours else None
         return None if value == "" else value
+
+    @property
+    def replay(self) -> Replay | None:
+        """Set if a resume sent it."""
+        return read_replay(self._properties) if self.own("replay") else None
 
     @cached_property
     def _properties(self) -> Mapping[str, Any]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
@@ -16,6 +17,7 @@ from benchmarks.laws.scenario import POLICIES, Route, Use
 from benchmarks.laws.services import Services, error_for
 from bustriage import Batch, Category, Classification, Context, MessageProcessingError, PollAgain, Triage
 from bustriage.adapters.functions.triage import EntityOptions
+from bustriage.handlers.dependency import Postponed
 from bustriage.handlers.route import RouteOptions
 
 POLL_EVERY = timedelta(minutes=2)
@@ -76,8 +78,15 @@ class App:
                 await self._handle(numbers[index], ctx, rows)
             except Exception as error:
                 if ports.job.queue.batch == "raises":
+                    self._share_with_the_others(batch, ports.job)
                     raise
                 batch.fail(index, error)
+
+    def _share_with_the_others(self, batch: Batch, culprit: Job) -> None:
+        """The call that failed was theirs too."""
+        for ports in map(current_ports.get().for_message, batch):
+            if ports.job is not culprit:
+                ports.job.runs.append(replace(culprit.runs[-1], delivery=ports.delivery))
 
     def _route_and_send(self, number: int, ctx: Context) -> str | None:
         ctx.send(SINK, f"{number} routed")
@@ -119,8 +128,8 @@ class App:
         ports.job.runs.append(run := Run(ports.delivery, self._second()))
         try:
             yield run
-        except Exception:
-            run.outcome = "failed"
+        except Exception as error:
+            run.outcome = run.outcome if isinstance(error, Postponed) else "failed"
             raise
         finally:
             run.ended = self._second()

@@ -78,14 +78,17 @@ def nothing_is_given_up_early(job: Job, history: History) -> Iterator[str]:
 
 
 def calls_are_limited(job: Job, history: History) -> Iterator[str]:
-    failures = 0
-    for run in job.runs:
+    failures, runs = 0, job.runs
+    if job.queue.batch == "raises":
+        # The calls that search a batch for its bad messages are part of one attempt.
+        runs = list({id(run.delivery): run for run in runs}.values())
+    for run in runs:
         failures += run.outcome == "failed" and not run.delivery.had_mishap
         failures *= run.outcome != "poll"
         if failures > job.policy.max_attempts + job.mishaps:
             yield f"had {failures} failed calls in a row"
             return
-    for run, following in pairwise([] if job.mishaps else job.runs):
+    for run, following in pairwise([] if job.mishaps else runs):
         call = run.failed_call
         if call and following.began < call.ended + call.retry_after - abs(history.scenario.skew) - 0.01:
             yield f"was called at {following.began:.0f} s, before its Retry-After had passed"

@@ -138,9 +138,11 @@ class _Delivery:
             not self._has_succeeded and self._has_probed and self._lone_failures >= batches.PROBES
         )
         is_final = any(_is_final(attempt, made) for attempt, made in calls.items())
-        match batches.after_shared_failure(
-            SharedFailure(first.result.failure.type, first.was_cut_off, is_final, everything_fails)
-        ):
+        failure = first.result.failure
+        shared = SharedFailure(
+            failure.type, first.was_cut_off, is_final, everything_fails, bool(failure.retry_after)
+        )
+        match batches.after_shared_failure(shared):
             case Next.ACCEPT:
                 # One call is one sign of an incident, and only a message that has failed before gives it.
                 witness = max(part, key=lambda attempt: attempt.state.failing_since is not None)

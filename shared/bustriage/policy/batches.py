@@ -26,6 +26,8 @@ class SharedFailure(NamedTuple):
     is_final: bool
     # No call of this delivery has succeeded, not even for single messages.
     everything_fails: bool
+    # A service that asks for a pause blames no message, and must not be called again now.
+    asks_to_wait: bool
 
 
 def after_shared_failure(failure: SharedFailure) -> Next:
@@ -33,7 +35,8 @@ def after_shared_failure(failure: SharedFailure) -> Next:
     if failure.was_cut_off:
         return Next.COME_BACK if failure.is_final else Next.ACCEPT
     if failure.type is FailureType.TRANSIENT:
-        return Next.HALVE if failure.is_final and not failure.everything_fails else Next.ACCEPT
+        is_outage = failure.everything_fails or failure.asks_to_wait
+        return Next.HALVE if failure.is_final and not is_outage else Next.ACCEPT
     if not failure.everything_fails:
         return Next.HALVE
     return Next.EACH_ALONE if failure.is_final else Next.ACCEPT

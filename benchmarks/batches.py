@@ -47,11 +47,12 @@ async def compare(url: str) -> None:
         ("batch", "bare_batch"),
         ("batch_insert", "bare_batch_insert"),
         ("batch_insert", "single"),
+        ("bare_batch_insert", "single"),
     ):
         print(f"{ours}: {median(each[other] / each[ours] for each in rounds[1:]):.2f}x the rate of {other}")
 
 
 if __name__ == "__main__":
-    with servers.postgres(connections=100) as port:
+    with servers.postgres(connections=100, durable=True) as port:
         create_tables(url := f"postgresql+psycopg://admin:admin@127.0.0.1:{port}/postgres", sizes={})
         asyncio.run(compare(url))

@@ -47,7 +47,7 @@ async def compare(url: str) -> None:
 
 
 def main() -> None:
-    with servers.postgres(connections=100) as port:
+    with servers.postgres(connections=100, durable=True) as port:
         url = f"postgresql+psycopg://admin:admin@127.0.0.1:{port}/postgres"
         create_tables(url, SIZES)
         asyncio.run(compare(url))

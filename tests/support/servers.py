@@ -41,7 +41,7 @@ def _folder():
 
 
 @contextmanager
-def postgres(connections=12):
+def postgres(connections=12, *, durable=False):
     """Its superuser is `admin`, with the password `admin`."""
     tools = Path(program("initdb", *Path("/usr/lib/postgresql").glob("*/bin"))).parent
     with _folder() as folder:
@@ -61,7 +61,7 @@ def postgres(connections=12):
         subprocess.run(setup, cwd=folder, check=True, capture_output=True, **UNPRIVILEGED)
         port = free_port()
         options = f"-D data -h 127.0.0.1 -p {port} -k {folder} -N {connections}"
-        options += " -c fsync=off -c deadlock_timeout=20ms"
+        options += "" if durable else " -c fsync=off -c deadlock_timeout=20ms"
         with running([tools / "postgres", *options.split()], port, cwd=folder, **UNPRIVILEGED):
             try:
                 yield port

@@ -5,9 +5,19 @@ from datetime import timedelta
 from itertools import pairwise
 
 import azure.functions as func
+import httpx
 import pytest
 
-from bustriage import Batch, Category, ConfigurationError, Context, MessageProcessingError, Policy, Triage
+from bustriage import (
+    Batch,
+    Category,
+    ConfigurationError,
+    Context,
+    MessageProcessingError,
+    Policy,
+    PollAgain,
+    Triage,
+)
 from bustriage.ports import active_clock
 from bustriage.sandbox.entity import EntitySettings
 from bustriage.testing import Sandbox
@@ -245,3 +255,79 @@ def test_what_cannot_be_right_is_refused_at_start_up():
     triage.queue("jobs", batch=True)(lambda bodies: None)
     with pytest.raises(ConfigurationError, match="cannot have one message's Context"):
         Sandbox(app)
+
+
+def test_a_list_that_is_sorted_in_place_gets_no_wrong_verdict():
+    def handler(numbers: list[int], batch: Batch):
+        numbers.sort()
+        for index, number in enumerate(numbers):
+            if number < 0:
+                batch.fail(index, invalid())
+
+    assert dead(run(handler, [5, 7, -1])) == [2]
+
+
+@pytest.mark.parametrize("bad", [{17}, set(range(200)) - set(range(0, 200, 9))])
+def test_an_http_500_that_some_bodies_cause_holds_up_no_others(bad):
+    def handler(numbers: list[int]):
+        if bad.intersection(numbers):
+            httpx.Response(
+                500, request=httpx.Request("POST", "https://meters.example.com")
+            ).raise_for_status()
+
+    results = run(handler, range(200))
+    assert dead(results) == sorted(bad)
+    assert len(bad) > 1 or len(results[0].records) == 2
+
+
+def test_a_call_that_times_out_by_itself_is_made_smaller():
+    def handler(numbers: list[int]):
+        if len(numbers) > 10:
+            raise TimeoutError
+
+    assert {(each.completed, len(each.records)) for each in run(handler, range(40))} == {(True, 2)}
+
+
+def test_turns_that_outlast_a_call_are_not_used_again_and_again(monkeypatch):
+    monkeypatch.setenv("AzureFunctionsJobHost__functionTimeout", "00:05:00")
+    calls = []
+
+    async def handler(numbers: list[int], batch: Batch):
+        for number, ctx in zip(numbers, batch, strict=True):
+            async with ctx.dependency("meters", rate=1):
+                calls.append(number)
+
+    assert dead(run(handler, range(300))) == []
+    assert (set(calls), len(calls) <= 600) == (set(range(300)), True)
+
+
+def test_polls_of_different_jobs_do_not_share_a_call():
+    seen = []
+
+    def handler(numbers: list[int], batch: Batch):
+        seen.append([ctx.poll_state for ctx in batch])
+        return None if batch[0].polls else PollAgain(MINUTE * (2 - numbers[0]), state={"job": numbers[0]})
+
+    sandbox = sandbox_for(handler, batch=True)
+    sandbox.send("jobs", 0)
+    sandbox.send("jobs", 1, after=MINUTE)
+    sandbox.run()
+    assert sorted(seen[2:], key=str) == [[{"job": 0}], [{"job": 1}]]
+
+
+def test_a_hook_runs_inside_an_around_function_that_takes_the_batch():
+    sizes, triage = [], Triage(app := func.FunctionApp())
+
+    @triage.around
+    def note(batch: Batch) -> Iterator[None]:
+        sizes.append(len(batch))
+        yield
+
+    @triage.queue("jobs", batch=True, on_dead_letter=lambda body, ctx, failure: None)
+    def handler(numbers: list[int], batch: Batch):
+        batch.fail(1, invalid())
+
+    sandbox = Sandbox(app)
+    for number in range(3):
+        sandbox.send("jobs", number)
+    assert (dead(sandbox.run()), sizes) == ([1], [3, 1])

@@ -35,3 +35,26 @@ def test_duplicates_are_left_out_and_a_message_that_fails_leaves_no_row(ledger):
     assert [result.completed for result in results] == [True] * 5 + [False, True]
     assert calls == ["ab", "cxd", "cd"]
     assert ledger.charges() == sorted(receipts(rig)) == list("abcd")
+
+
+def test_the_earlier_of_two_copies_is_handled_though_its_call_is_split(ledger):
+    handled = []
+
+    def work(payments, batch):
+        if any(payment.ref == "x" for payment in payments):
+            raise MessageProcessingError(Category.PERMANENT_VALIDATION, "No")
+        handled.extend(ctx.message_id for ctx in batch)
+
+    def handler(payments: list[Payment], batch: Batch):
+        work(payments, batch)
+
+    async def async_handler(payments: list[Payment], batch: Batch):
+        work(payments, batch)
+
+    rig = rig_for(
+        async_handler if ledger.is_async else handler, batch=True, inbox=ledger.inbox, key=lambda p: p.ref
+    )
+    for number, ref in enumerate("axa"):
+        rig.send("jobs", {"ref": ref}, message_id=str(number))
+    rig.run()
+    assert handled == ["0"]

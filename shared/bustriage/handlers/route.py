@@ -63,7 +63,7 @@ class Route(NamedTuple):
                 "Context. Ask for Batch, or give this handler a Triage of its own"
             )
         if self.on_dead_letter:
-            resources.refuse_unprovided(f"{who}'s hook", self.hook_needs().values())
+            resources.refuse_unprovided(f"{who}'s hook", self.hook_needs().values(), [Batch] * self.is_batch)
         if self.key and self.key.signature.takes_resources:
             raise ConfigurationError(f"{who}: key runs before the call, so it gets no resources")
 

@@ -5,8 +5,9 @@ from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from datetime import timedelta
+from math import inf
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 from bustriage.messages.restore import state_of
 from bustriage.pipeline.admit import admit
@@ -32,6 +33,15 @@ _SOONEST_RENEWAL, _LATEST_RENEWAL = timedelta(seconds=1), timedelta(minutes=1)
 Part = Sequence[Attempt]
 
 
+class _Kind(NamedTuple):
+    """What the messages of one call have in common."""
+
+    earlier_copies: int
+    limit: int | None
+    # What a call returns applies to all of them.
+    poll_state: str | None
+
+
 async def deliver_batch(batch: Sequence[Received]) -> list[Record]:
     return await _Delivery(batch).run()
 
@@ -41,6 +51,9 @@ class _Delivery:
         self._first, self._unsettled = batch[0], dict.fromkeys(batch)
         self._records: list[Record] = []
         self._parts = deque[Part]()
+        # Copies under one key wait for the earlier ones, so that an inbox sees them as the duplicates.
+        self._later_copies = deque[Part]()
+        self._turns_that_fitted: int | None = None
         self._bodies: dict[Attempt, Any] = {}
         self._calls = self._lone_failures = 0
         self._has_succeeded = self._has_probed = False
@@ -54,8 +67,8 @@ class _Delivery:
         # The host renews no lock of a batch.
         with renewing(first.runtime, self._renew, clamp(locked_for / 3, _SOONEST_RENEWAL, _LATEST_RENEWAL)):
             await self._admit()
-            while self._parts:
-                await self._call(self._parts.popleft())
+            while parts := self._parts or self._later_copies:
+                await self._call(parts.popleft())
         return self._records
 
     async def _renew(self) -> None:
@@ -64,8 +77,7 @@ class _Delivery:
 
     async def _admit(self) -> None:
         ended: dict[Attempt, Call] = {}
-        # Copies under one key go in different calls, so that an inbox sees the later one as a duplicate.
-        parts, copies = defaultdict[tuple[int | None, int], list[Attempt]](list), defaultdict[str, int](int)
+        parts, copies = defaultdict[_Kind, list[Attempt]](list), defaultdict[str, int](int)
         for received in self._unsettled:
             endpoint = received.endpoint
             attempt = Attempt(received, state_of(received.delivery, endpoint.source, endpoint.retry_queue))
@@ -77,13 +89,12 @@ class _Delivery:
             elif error := self._decode(attempt):
                 ended[attempt] = failed(attempt, error)
             else:
-                parts[attempt.state.batch_limit, copies[attempt.key]].append(attempt)
+                state = attempt.state
+                parts[_Kind(copies[attempt.key], state.batch_limit, state.poll_state)].append(attempt)
                 copies[attempt.key] += bool(attempt.route.inbox)
-        for (limit, _), attempts in sorted(
-            parts.items(), key=lambda item: (item[0][1], -(item[0][0] or 1e9))
-        ):
-            size = limit or len(attempts)
-            self._parts += (attempts[start : start + size] for start in range(0, len(attempts), size))
+        for kind in sorted(parts, key=lambda kind: (kind.earlier_copies, -(kind.limit or inf))):
+            line = self._later_copies if kind.earlier_copies else self._parts
+            line.extend(_pieces(parts[kind], kind.limit or len(parts[kind])))
         await self._finish(ended)
 
     def _decode(self, attempt: Attempt) -> BaseException | None:
@@ -98,7 +109,7 @@ class _Delivery:
         # With less, a call could be cut off through no fault of its messages.
         if self._calls and self._first.time_spent > limits.handler_time / 2:
             return await self._come_back(part, len(part))
-        is_first, self._calls = not self._calls, self._calls + 1
+        is_first, self._calls, self._turns_that_fitted = not self._calls, self._calls + 1, None
         try:
             made = await (
                 call_once(part, self._call_with) if part[0].route.inbox else self._call_with(part, {})
@@ -120,8 +131,13 @@ class _Delivery:
         await self._finish(
             {a: c for a, c in calls.items() if a not in shared and c.result is not SPOILED.result}
         )
-        # If few were at fault, each further call would find only one more.
-        self._call_again(_halves(spoiled) if len(part) - len(spoiled) == 1 and not is_first else [spoiled])
+        if self._turns_that_fitted:
+            # As large a call would again use its turns and then be undone.
+            self._call_again(_pieces(spoiled, batches.limit_after_cut_off(self._turns_that_fitted)))
+        else:
+            # If few were at fault, each further call would find only one more.
+            is_one_more = len(part) - len(spoiled) == 1 and not is_first
+            self._call_again(_halves(spoiled) if is_one_more else [spoiled])
         return await self._after_shared_failure(shared) if shared else None
 
     async def _call_with(self, attempts: Part, lent: Mapping[object, object]) -> Sequence[Call]:
@@ -129,7 +145,10 @@ class _Delivery:
             # The handler may have changed the body that it had before.
             if attempt not in self._bodies and (error := self._decode(attempt)):
                 return [failed(each, error) if each is attempt else SPOILED for each in attempts]
-        return await BatchCall(attempts, [self._bodies.pop(attempt) for attempt in attempts]).run(lent)
+        one_call = BatchCall(attempts, [self._bodies.pop(attempt) for attempt in attempts])
+        made = await one_call.run(lent)
+        self._turns_that_fitted = one_call.turns_that_fitted
+        return made
 
     async def _after_shared_failure(self, calls: dict[Attempt, Call]) -> None:
         part, first = list(calls), next(iter(calls.values()))
@@ -138,9 +157,9 @@ class _Delivery:
             not self._has_succeeded and self._has_probed and self._lone_failures >= batches.PROBES
         )
         is_final = any(_is_final(attempt, made) for attempt, made in calls.items())
-        failure = first.result.failure
+        is_repeated = any(attempt.state.failing_since for attempt in part)
         shared = SharedFailure(
-            failure.type, first.was_cut_off, is_final, everything_fails, bool(failure.retry_after)
+            first.result.failure, first.was_cut_off, is_repeated, is_final, everything_fails
         )
         match batches.after_shared_failure(shared):
             case Next.ACCEPT:
@@ -204,6 +223,10 @@ def _is_final(attempt: Attempt, made: Call) -> bool:
     is_last_delivery = attempt.received.deadlines.is_last_delivery
     situation = attempt.situation(result.cause, result.declared)
     return is_last_delivery or isinstance(decide(result, situation, Random(0)), DeadLetter)
+
+
+def _pieces(part: Part, size: int) -> list[Part]:
+    return [part[start : start + size] for start in range(0, len(part), size)]
 
 
 def _halves(part: Part) -> list[Part]:

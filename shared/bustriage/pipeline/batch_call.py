@@ -14,11 +14,11 @@ from bustriage.pipeline.attempt import Attempt
 from bustriage.pipeline.call import new_scope, outcome_of
 from bustriage.pipeline.gate import DependencyGate, Siblings
 from bustriage.pipeline.outcome import SPOILED, Call, failed, share_errors
-from bustriage.policy.decision import Failed, Succeeded, Unfinished
+from bustriage.policy.decision import Failed, Queued, Succeeded, Unfinished
 
 
 class BatchCall:
-    def __init__(self, attempts: Sequence[Attempt], bodies: Sequence[Any]) -> None:
+    def __init__(self, attempts: Sequence[Attempt], bodies: list[Any]) -> None:
         self._attempts, self._bodies = attempts, bodies
         # A block around the whole call is judged as for the message that has the least time, or a turn.
         self._leader = leader = max(attempts, key=lambda a: (bool(a.admitted.ending), bool(a.state.booking)))
@@ -32,7 +32,7 @@ class BatchCall:
 
     async def run(self, lent: Mapping[object, object]) -> list[Call]:
         attempts, route, received = self._attempts, self._attempts[0].route, self._attempts[0].received
-        batch, scope = Batch(len(attempts), self._context, self._whole, self._failures), None
+        batch, scope = Batch(self._bodies, self._context, self._whole, self._failures), None
         if route.signature.takes_resources or route.resources.arounds:
             any_context = self._leader.context(self._whole, self._time_limit)
             scope = new_scope(
@@ -41,7 +41,7 @@ class BatchCall:
 
         def arguments() -> tuple[list[Any], dict[str, Any]]:
             return route.signature.arguments(
-                list(self._bodies), lambda: batch, received.delivery, attempts[0].state
+                self._bodies, lambda: batch, received.delivery, attempts[0].state
             )
 
         began, outboxes = perf_counter(), Outboxes([attempt.outbox for attempt in attempts])
@@ -51,6 +51,13 @@ class BatchCall:
             # The rows that were written for a message that failed cannot be told from the others.
             return [SPOILED if isinstance(each.result, Succeeded | Unfinished) else each for each in calls]
         return calls
+
+    @property
+    def turns_that_fitted(self) -> int | None:
+        """If its time ran out while messages took turns under a rate: how many had one."""
+        gates = self._gates.values()
+        ran_out = any(isinstance(gate.refusal, Queued) for gate in gates)
+        return (sum(gate.had_turn for gate in gates) or None) if ran_out else None
 
     def _context(self, index: int) -> Context:
         attempt = self._attempts[index]

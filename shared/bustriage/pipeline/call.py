@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from bustriage.classification.classifier import Classification, active_policy, classify
 from bustriage.handlers import probe
+from bustriage.handlers.batch import Batch
 from bustriage.handlers.callee import CallResult
 from bustriage.handlers.context import Context, Notes
 from bustriage.handlers.dependency import Postponed
@@ -109,7 +110,8 @@ async def call_hook(attempt: Attempt, failure: Classification) -> HookCall:
     context = Context(received.delivery, state, received.now(), outbox, gate, notes, time_left)
     needs, scope = dict(route.hook_needs()), None
     if needs or route.resources.arounds:
-        scope = new_scope(attempt, context, lambda: bool(gate.refusal), {})
+        alone = Batch([body], lambda _: context, gate, {})
+        scope = new_scope(attempt, context, lambda: bool(gate.refusal), {Batch: alone})
     returned = await route.on_dead_letter.call(
         lambda: ([body, context, failure], needs), outbox, received.runtime.clock, time, scope
     )

@@ -54,6 +54,10 @@ class DependencyGate:
         # Each belongs to the first block that it left, which is the innermost.
         self._errors: list[tuple[BaseException, str]] = []
 
+    @property
+    def had_turn(self) -> bool:
+        return bool(self._rates)
+
     def enter_from_thread(self, entry: Entry) -> bool:
         if threading.get_ident() == self._loop_thread:
             raise ConfigurationError("An async handler must enter a dependency by async with")

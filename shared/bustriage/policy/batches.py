@@ -3,7 +3,8 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from bustriage.classification.categories import FailureType
+from bustriage.classification.categories import Category, FailureType
+from bustriage.classification.classifier import Classification
 
 # After three rounds of halving with no success, a few messages are tried alone.
 FAILURES_BEFORE_PROBING, PROBES = 7, 5
@@ -20,26 +21,31 @@ class Next(Enum):
 
 
 class SharedFailure(NamedTuple):
-    type: FailureType
+    failure: Classification
     was_cut_off: bool
+    # One of the messages has failed before.
+    is_repeated: bool
     # It would dead-letter one of the messages.
     is_final: bool
     # No call of this delivery has succeeded, not even for single messages.
     everything_fails: bool
-    # A service that asks for a pause blames no message, and must not be called again now.
-    asks_to_wait: bool
 
 
-def after_shared_failure(failure: SharedFailure) -> Next:
+def after_shared_failure(shared: SharedFailure) -> Next:
     """No message is dead-lettered for an error that may be another's."""
-    if failure.was_cut_off:
-        return Next.COME_BACK if failure.is_final else Next.ACCEPT
-    if failure.type is FailureType.TRANSIENT:
-        is_outage = failure.everything_fails or failure.asks_to_wait
-        return Next.HALVE if failure.is_final and not is_outage else Next.ACCEPT
-    if not failure.everything_fails:
+    failure = shared.failure
+    if shared.was_cut_off:
+        return Next.COME_BACK if shared.is_final else Next.ACCEPT
+    # A service that asks for a pause blames no message, and must not be called again now.
+    if failure.retry_after and failure.type is FailureType.TRANSIENT:
+        return Next.ACCEPT
+    # One bad body can cause an HTTP 500, and too many a time-out. If either comes again, that is looked into.
+    is_suspect = failure.ambiguous or failure.category is Category.TRANSIENT_TIMEOUT
+    if failure.type is FailureType.TRANSIENT and not (is_suspect and (shared.is_repeated or shared.is_final)):
+        return Next.HALVE if shared.is_final and not shared.everything_fails else Next.ACCEPT
+    if not shared.everything_fails:
         return Next.HALVE
-    return Next.EACH_ALONE if failure.is_final else Next.ACCEPT
+    return Next.EACH_ALONE if shared.is_final else Next.ACCEPT
 
 
 def limit_after_cut_off(size: int) -> int:

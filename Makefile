@@ -6,7 +6,7 @@ WORKERS ?= 6
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 
-.PHONY: demo demo-listen demo-console test lint bench lock
+.PHONY: demo demo-listen demo-console test test-host lint bench lock
 
 demo: $(VENV)/.app
 	@$(BIN)/python -m demo $(ARGS)
@@ -23,6 +23,12 @@ demo-console: $(VENV)/.app
 
 test: $(VENV)/.dev $(VENV)/.node
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+
+# On Microsoft's own host and emulator. Needs Docker, func and ACCEPT_EULA=Y.
+test-host: $(VENV)/.dev
+	@for program in docker func; do command -v $$program >/dev/null || { echo "$$program is not installed"; exit 1; }; done
+	@test "$$ACCEPT_EULA" = Y || { echo "Set ACCEPT_EULA=Y once you accept the emulator and SQL Server licences"; exit 1; }
+	ON_MICROSOFTS_HOST=1 $(BIN)/pytest tests/host -v $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -31,6 +31,15 @@ param pythonVersion string = '3.13'
 @minValue(1)
 param dailyCapGb int = 5
 
+@description('The queues, topics and topic/subscription paths that exist, and are left as they are. deploy.sh lists them.')
+param existingEntities array
+
+@description('deploy.sh turns this off, and deploys the alerts and the workbook after the app.')
+param withMonitoring bool = true
+
+@description('More active messages than this, throughout half an hour, raise standing-backlog.')
+param standingThreshold int = 100
+
 var suffix = uniqueString(resourceGroup().id, name)
 
 resource identity 'Microsoft.ManagedIdentity/userAssignedIdentities@2023-01-31' = {
@@ -69,7 +78,9 @@ module service '../shared/bustriage/infra/templates/service.bicep' = {
     deployerPrincipalId: deployerPrincipalId
     identityName: identity.name
     principalId: identity.properties.principalId
-    existingTopics: []
+    existingEntities: existingEntities
+    withMonitoring: withMonitoring
+    standingThreshold: standingThreshold
     pythonVersion: pythonVersion
     dailyCapGb: dailyCapGb
     appSettings: {
@@ -88,5 +99,7 @@ output functionAppName string = service.outputs.functionAppName
 output insightsName string = service.outputs.insightsName
 output serviceBusHost string = service.outputs.serviceBusHost
 output handlers string = service.outputs.handlers
+output monitoring string = service.outputs.monitoring
+output pythonVersion string = pythonVersion
 output blobEndpoint string = extraction.outputs.blobEndpoint
 output analyzerEndpoint string = extraction.outputs.analyzerEndpoint

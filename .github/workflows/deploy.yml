@@ -22,6 +22,20 @@ jobs:
       - run: .ci/install-bicep
       - run: .ci/run
 
+  # Set the repository variable ACCEPT_EULA to Y once you accept the emulator and SQL Server licences.
+  test-host:
+    if: vars.ACCEPT_EULA == 'Y'
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: npm install --global azure-functions-core-tools@4
+      - run: make test-host
+        env:
+          ACCEPT_EULA: ${{ vars.ACCEPT_EULA }}
+
   deploy:
     if: github.event_name != 'pull_request' && github.ref == 'refs/heads/main' && vars.RESOURCE_GROUP != ''
     needs: test

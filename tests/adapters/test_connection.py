@@ -1,5 +1,6 @@
-"""Expected choices are those of the host's source. No credential is asked for a token."""
+"""Expected choices are those of the host's source. Only a loopback stand-in is asked for a token."""
 
+import asyncio
 import os
 from datetime import UTC, datetime
 
@@ -13,6 +14,7 @@ from bustriage.adapters.settings.app_settings import Section
 from bustriage.adapters.settings.connection import ConnectionTarget, service_bus_client
 from bustriage.adapters.settings.identity import credential
 from bustriage.adapters.storage.table_store import TableStore
+from demo.server import Reply, serve
 
 
 def key_for(host):
@@ -70,13 +72,31 @@ def identity_for(module="azure.identity.aio", **settings):
     [
         ("clientId", {"client_id": "x", "identity_config": {}}),
         ("managedIdentityClientId", {"client_id": "x", "identity_config": {}}),
-        ("managedIdentityResourceId", {"client_id": None, "identity_config": {"resource_id": "x"}}),
         ("managedIdentityObjectId", {"client_id": None, "identity_config": {"object_id": "x"}}),
     ],
 )
 def test_a_managed_identity_by_each_id(monkeypatch, key, expected):
     monkeypatch.setattr(aio, "ManagedIdentityCredential", lambda **options: options)
     assert identity_for(credential="ManagedIdentity", **{key: "x"}) == expected
+
+
+@pytest.mark.parametrize("module", ["azure.identity", "azure.identity.aio"])
+def test_app_service_is_asked_for_a_resource_id_by_its_own_name(module):
+    asked = []
+
+    def respond(request):
+        asked.append(request.query.get("mi_res_id"))
+        return Reply(200, {"access_token": "t", "expires_on": "9999999999", "resource": "r"})
+
+    async def ask(chosen):
+        async with chosen:
+            await chosen.get_token("r")
+
+    with serve(respond) as url:
+        os.environ |= {"IDENTITY_ENDPOINT": url, "IDENTITY_HEADER": "h"}
+        chosen = identity_for(module, credential="managedidentity", managedIdentityResourceId="/id")
+        asyncio.run(ask(chosen)) if module.endswith("aio") else chosen.get_token("r")
+    assert asked == ["/id"]
 
 
 def test_a_client_id_counts_without_a_kind_of_credential(monkeypatch):

@@ -47,7 +47,7 @@ def check(tmp_path, monkeypatch):
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
 
-    def check(changes, status=200, suffix=""):
+    def check(changes, status=200, suffix="", options=()):
         def respond(request):
             path, headers = request.path.strip("/").lower(), {"Content-Type": "application/atom+xml"}
             if changes.get(path, {}) is None:
@@ -66,7 +66,7 @@ def check(tmp_path, monkeypatch):
                 "ServiceBus",
                 f"Endpoint={url.replace('https', 'sb')};SharedAccessKeyName=a;SharedAccessKey=b{suffix}",
             )
-            return cli("check", tmp_path)
+            return cli("check", tmp_path, *options)
 
     return check
 
@@ -82,6 +82,15 @@ def test_a_sound_namespace(check):
     total, window = run.stdout.splitlines()
     assert (run.returncode, total, run.stderr) == (0, "Handlers: 2. Findings: 0.", "")
     assert window.startswith("ordered: A session's message is retried for up to 0:40:00, as 10 deliveries")
+
+
+def test_a_plain_triggers_queue_and_a_send_target_are_looked_at(check, tmp_path):
+    plain = '@app.service_bus_queue_trigger("message", "ServiceBus", "views")\ndef views(message): ...'
+    (tmp_path / "function_app.py").write_text(APP + plain)
+    changes = {"views": None, "ordered": {"RequiresDuplicateDetection": "false"}}
+    run = check(changes, options=("--sends-to-queue", "ordered"))
+    assert findings(run) == ["views: It does not exist."]
+    assert "ordered: It has no duplicate detection" in run.stdout
 
 
 def test_wrong_settings_each_come_with_a_fix(check):

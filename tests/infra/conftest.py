@@ -12,15 +12,15 @@ from tests.support import ROOT, WHEELS, program
 ALL_THREE = """
 module extractor '%s' = {
   name: 'extractor'
-  params: { alertEmail: 'on-call', registrationApiUrl: 'url' }
+  params: { existingEntities: [], alertEmail: 'on-call', registrationApiUrl: 'url' }
 }
 module whole 'whole/main.bicep' = {
   name: 'whole'
-  params: { alertEmail: 'on-call', namespaceName: 'shared-bus' }
+  params: { existingEntities: [], alertEmail: 'on-call', namespaceName: 'shared-bus' }
 }
 module addOnly 'add-only/main.bicep' = {
   name: 'addOnly'
-  params: { alertEmail: 'on-call', namespaceName: 'shared-bus'
+  params: { existingEntities: [], alertEmail: 'on-call', namespaceName: 'shared-bus'
     functionAppName: 'a', principalId: 'p', workspaceId: 'w' }
 }
 """

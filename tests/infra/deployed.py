@@ -1,10 +1,10 @@
-"""A monitoring module's resources as Azure would receive them: compiled, with expressions worked out."""
+"""A template's resources as Azure would receive them: compiled, with expressions worked out."""
 
 import ast
 import json
 import re
 import subprocess
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 
 from tests.support import ROOT, program
@@ -12,31 +12,41 @@ from tests.support import ROOT, program
 TEMPLATES = ROOT / "shared/bustriage/infra/templates"
 _TOKEN = re.compile(r"'((?:[^']|'')*)'|([\w.]+)\(")
 _FUNCTIONS = {
+    "and": lambda *values: all(values),
     "array": lambda value: [value],
     "coalesce": lambda *values: next((value for value in values if value is not None), None),
     "concat": lambda first, second: first + second,
+    "contains": lambda values, value: value in values,
     "createArray": lambda *values: list(values),
     "createObject": lambda *pairs: dict(zip(pairs[::2], pairs[1::2], strict=True)),
     "empty": lambda value: not value,
+    "filter": lambda values, function: list(filter(function, values)),
     "format": str.format,
     "guid": lambda *parts: sha256(repr(parts).encode()).hexdigest()[:32],
     "if": lambda condition, yes, no: yes if condition else no,
     "length": len,
     "lessOrEquals": lambda left, right: left <= right,
     "map": lambda values, function: [function(value) for value in values],
+    "not": lambda value: not value,
     "replace": str.replace,
+    "resourceGroup": lambda: {"id": "/group", "name": "group"},
     "resourceId": lambda *parts: "/".join(parts),
     "string": json.dumps,
     "take": lambda value, count: value[:count],
+    "toLower": str.lower,
     "trim": str.strip,
     "true": lambda: True,
     "tryGet": dict.get,
-    "uniqueString": lambda text: sha256(text.encode()).hexdigest()[:13],
+    "uniqueString": lambda *parts: sha256("".join(parts).encode()).hexdigest()[:13],
 }
 
 
 @cache
 def compiled(module):
+    """`alerts` or `workbook`, from one build, because Bicep is slow to start."""
+    if module != "monitoring":
+        (found,) = (each for each in _declared(compiled("monitoring")) if f"'{module}-" in each["name"])
+        return found["properties"]["template"]
     command = [program("bicep"), "build", TEMPLATES / f"{module}.bicep", "--stdout", "--no-restore"]
     built = subprocess.run(command, capture_output=True, text=True)
     assert (built.returncode, built.stderr) == (0, "")
@@ -44,13 +54,26 @@ def compiled(module):
 
 
 def deployed(module, kind, **parameters):
-    template = compiled(module)
+    return list(resources_of(compiled(module), kind, parameters))
+
+
+def resources_of(template, kind, parameters):
+    """Also those of its modules. A parameter may be a function, which is called only if it is needed."""
     scope = {name: parameters.get(name, p.get("defaultValue")) for name, p in template["parameters"].items()}
-    evaluator, found = _Evaluator(template), []
-    for resource in template["resources"].values():
-        if resource["type"].endswith(kind):
-            found += evaluator.copies(resource, resource.get("copy", {}).get("count", 1), scope)
-    return found
+    evaluator = _Evaluator(template)
+    for resource in _declared(template):
+        if resource["type"] == "Microsoft.Resources/deployments":
+            given = resource["properties"]["parameters"]
+            later = {name: partial(evaluator.argument, value, scope) for name, value in given.items()}
+            yield from resources_of(resource["properties"]["template"], kind, later)
+        elif re.search(f"{kind}$", resource["type"]):
+            wanted = {key: value for key, value in resource.items() if key not in ("dependsOn", "copy")}
+            yield from evaluator.copies(wanted, resource.get("copy", {}).get("count", 1), scope)
+
+
+def _declared(template):
+    declared = template["resources"]
+    return declared.values() if isinstance(declared, dict) else declared
 
 
 @cache
@@ -65,15 +88,18 @@ def _parse(expression):
 
 class _Evaluator:
     def __init__(self, template):
-        self.variables = template["variables"]
+        self.variables = template.get("variables", {})
         self.functions = {
             f"{group['namespace']}.{name}": function
-            for group in template["functions"]
+            for group in template.get("functions", ())
             for name, function in group["members"].items()
         }
 
     def copies(self, value, count, scope):
         return [self.value(value, {**scope, "copyIndex": index}) for index in range(self.value(count, scope))]
+
+    def argument(self, given, scope):
+        return self.value(given, scope)["value"]
 
     def value(self, value, scope):
         if isinstance(value, dict):
@@ -98,7 +124,7 @@ class _Evaluator:
 
     def call(self, name, arguments, scope):
         if name in ("parameters", "lambdaVariables"):
-            return scope[arguments[0]]
+            return value() if callable(value := scope[arguments[0]]) else value
         if name == "copyIndex":
             return scope[name]
         if name == "variables":

@@ -15,7 +15,7 @@ SERVICE = {
     "name": "watched",
     "workspaceId": "/workspace",
     "namespaceId": "/namespace",
-    "entities": ("files/watched", "stranded", "down", "jobs"),
+    "entities": ("files/watched", "stranded", "down", "jobs", "ordered", "patient"),
     "metricEntities": ("files", "files.watched.retry"),
     "roleName": ROLE,
 }

@@ -1,6 +1,7 @@
 """The alert rules as deployed, against the limits in Azure Monitor's documentation."""
 
 import json
+import operator
 import os
 import re
 import subprocess
@@ -9,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.infra.deployed import TEMPLATES, compiled, deployed
+from tests.infra.deployed import TEMPLATES, deployed
 from tests.infra.queries import ROLE, SERVICE, deployed_queries, duration, run_query
-from tests.support import NODE_MODULES, outage, program, raising, sandbox_for, unavailable
+from tests.support import NODE_MODULES, program, sandbox_for, unavailable
 
 # One worker, so that each module is compiled once.
 pytestmark = pytest.mark.xdist_group("monitoring")
@@ -58,35 +59,45 @@ def test_two_services_in_one_workspace_share_no_resource():
     assert not names("x" * 300 + "a") & names("x" * 300 + "b")
 
 
-def test_backlogs_come_from_the_brokers_counts_of_this_services_entities():
-    criteria = {name: rule["criteria"]["allOf"][0] for name, rule in rules("metricAlerts").items()}
-    assert {
-        name: (c["metricName"], c["timeAggregation"], c["threshold"]) for name, c in criteria.items()
-    } == {
-        "dead-letter-backlog": ("DeadletteredMessages", "Maximum", 10),
-        "standing-backlog": ("ActiveMessages", "Minimum", 0),
+@pytest.mark.parametrize(
+    ("least_active", "completed", "dead", "threshold", "expected"),
+    [
+        (0, 0, 10, 100, set()),
+        (0, 0, 11, 100, {"dead-letter-backlog"}),
+        (40, 90_000, 0, 100, set()),
+        (1, 0, 0, 100, {"stalled"}),
+        (3000, 500, 0, 100, {"standing-backlog"}),
+        (3000, 500, 0, 5000, set()),
+    ],
+)
+def test_the_brokers_counts_alert_when_work_is_not_done(least_active, completed, dead, threshold, expected):
+    metrics = {
+        ("ActiveMessages", "Minimum"): least_active,
+        ("CompleteMessage", "Total"): completed,
+        ("DeadletteredMessages", "Maximum"): dead,
     }
-    assert [c["dimensions"][0]["values"] for c in criteria.values()] == [SERVICE["metricEntities"]] * 2
+
+    def holds(criterion):
+        compare = {"GreaterThan": operator.gt, "LessThan": operator.lt}[criterion["operator"]]
+        value = metrics[criterion["metricName"], criterion["timeAggregation"]]
+        return "files" in criterion["dimensions"][0]["values"] and compare(value, criterion["threshold"])
+
+    found = deployed("alerts", "metricAlerts", **SERVICE, standingThreshold=threshold)
+    criteria = {rule["name"]: rule["properties"]["criteria"]["allOf"] for rule in found}
+    firing = {
+        re.sub(r"watched-|-\w{13}$", "", name) for name, each in criteria.items() if all(map(holds, each))
+    }
+    assert firing == expected
+    # Azure allows one value of a dimension in a rule with several conditions.
+    assert all(
+        len(each) == 1 or len(c["dimensions"][0]["values"]) == 1 for each in criteria.values() for c in each
+    )
 
 
-def test_the_daily_cap_is_a_parameter_and_reaching_it_alerts():
-    workspace = compiled("insights")["resources"][0]["properties"]
-    assert workspace["workspaceCapping"] == {"dailyQuotaGb": "[parameters('dailyCapGb')]"}
+def test_reaching_the_daily_cap_alerts():
     for status, alerts in (("OverQuota", 1), ("RespectQuota", 0)):
         tables = {"_LogOperation": [(NOW, "Ingestion", f"Ingestion status = {status}")]}
         assert len(run_query("alerts/daily-cap", NOW, tables)) == alerts
-
-
-def test_a_hook_that_fails_alerts_and_one_that_works_does_not():
-    def hook(body, ctx, failure):
-        if ctx.message_id == "unrefunded":
-            raise outage("No refunds today")
-
-    sandbox = sandbox_for(raising(outage()), on_dead_letter=hook)
-    for message_id, alerts in (("fine", []), ("unrefunded", [("jobs", 1, "unrefunded", "No refunds today")])):
-        records = sandbox.deliver("jobs", "x", message_id=message_id).records
-        rows = [(NOW, ROLE, "", {"logger_name": "bustriage", **record.fields()}, "") for record in records]
-        assert run_query("alerts/hook", NOW, {"AppTraces": rows}) == alerts
 
 
 def test_a_held_session_alerts_once_however_many_are_parked_and_until_it_is_resumed():

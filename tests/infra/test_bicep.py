@@ -164,3 +164,14 @@ def test_the_app_is_on_flex_with_every_setting_that_the_code_reads(compiled):
         "PYTHON_ENABLE_OPENTELEMETRY",
     }
     assert not names & {*keys_for_local_work, "PYTHON_APPLICATIONINSIGHTS_ENABLE_TELEMETRY"}
+
+
+def test_the_daily_cap_is_a_parameter(compiled):
+    (workspace,) = resources(compiled["whole"], "OperationalInsights/workspaces")
+    assert workspace["properties"]["workspaceCapping"] == {"dailyQuotaGb": "[parameters('dailyCapGb')]"}
+
+
+def test_nothing_waits_for_the_alerts(compiled):
+    for template in compiled.values():
+        waits = [str(resource.get("dependsOn")) for resource in everything_in(template)]
+        assert [each for each in waits if re.search("monitoring|alerts-", each)] == []

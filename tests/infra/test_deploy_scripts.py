@@ -1,21 +1,37 @@
 """The deploy scripts, with stand-ins for az, func and bustriage that record their calls."""
 
 import base64
+import json
 import os
 import re
 import subprocess
+import sys
+from contextlib import suppress
 
 import pytest
+import yaml
+from azure.core.exceptions import ClientAuthenticationError
+from azure.identity import AzureCliCredential
+from azure.servicebus._common.constants import JWT_TOKEN_SCOPE
 
-from tests.support import ROOT
+from tests.infra.shop import shop_app
+from tests.support import ROOT, cli
 
-pytestmark = pytest.mark.xdist_group("bicep")
+pytestmark = [pytest.mark.xdist_group("bicep"), pytest.mark.timeout(600)]
 
 CLAIMS = base64.urlsafe_b64encode(b'{"name":"??>>","oid":"deployer-id"}').decode().rstrip("=")
 STAND_INS = {
     "az": f"""case "$*" in
       *get-access-token*) echo header.{CLAIMS}.signature ;;
-      *"topic list"*) echo '["events"]' ;;
+      *" list "*) test -z "$LIST_FAILS" || exit 1
+        case "$*" in
+          *"namespace list"*) test ! -d "$BUS" || echo extractor-bus-1 ;;
+          *"subscription list"*) ls "$BUS/subscriptions/${{10}}" ;;
+          *) ls "$BUS/$2s" ;;
+        esac 2>/dev/null || true ;;
+      *create*monitoring.bicep*) test "$(grep -c monitoring.bicep "$CALLS")" -gt "${{ALERT_FAILURES:-0}}" ;;
+      *create*) test -z "$TEMPLATE" ||
+        PYTHONPATH={ROOT} {sys.executable} -m tests.infra.fake_deployment "$@" ;;
       *outputs.handlers*) echo 'events/mail:later eu/Carts:' ;;
       *outputs.*) echo "$*" | sed 's/.*outputs.\\(.*\\).value.*/the-\\1/' ;;
     esac""",
@@ -24,6 +40,8 @@ STAND_INS = {
       test "$(grep -c '^bustriage smoke' "$CALLS")" -gt "${SMOKE_FAILURES:-0}"
     """,
     "sleep": "",
+    "azd": "",
+    "python": "",
 }
 
 
@@ -33,18 +51,20 @@ def deploy(tmp_path):
         (tmp_path / name).write_text(f'#!/bin/sh\necho "{name} $*" >> "$CALLS"\n{body}\n')
         (tmp_path / name).chmod(0o755)
 
-    def run(script, **variables):
+    def run(*command, folder=tmp_path, **variables):
+        (tmp_path / "calls").write_text("")
         names = ["RESOURCE_GROUP", "NAMESPACE", "ALERT_EMAIL", "REGISTRATION_API_URL"]
         environment = {name: name.lower() for name in names} | variables
         environment |= {"PATH": f"{tmp_path}:{os.environ['PATH']}", "CALLS": str(tmp_path / "calls")}
-        result = subprocess.run([script], cwd=tmp_path, env=environment, capture_output=True, text=True)
+        environment |= {"BUS": str(tmp_path / "bus")}
+        result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         return result, (tmp_path / "calls").read_text()
 
     return run
 
 
 def assert_parameters_fit(calls, template):
-    (command,) = re.findall(r"az deployment group create.*", calls)
+    (command,) = re.findall(r"az deployment group create.*main.bicep.*", calls)
     declared = dict(re.findall(r"^param (\w+) \w+(.*)", template.read_text(), re.MULTILINE))
     required = {name for name, default in declared.items() if not default}
     assert required <= set(re.findall(r" (\w+)=", command)) <= set(declared)
@@ -76,6 +96,8 @@ def test_it_deploys_publishes_checks_and_waits_for_the_smoke_test(deploy, genera
             "func did not",
         ),
         ({"FUNC_SAYS": "Failed to retrieve deployment status"}, "func did not"),
+        ({"LIST_FAILS": "1"}, ""),
+        ({"ALERT_FAILURES": "99"}, "the alerts are not"),
         ({"CHECK_EXIT": "1"}, "check did not"),
         ({"SMOKE_FAILURES": "99"}, "smoke did not"),
     ],
@@ -91,3 +113,90 @@ def test_add_only_publishes_nothing(deploy, generated):
     )
     assert (result.returncode, "func azure" in calls, "bustriage check" in calls) == (0, False, True)
     assert_parameters_fit(calls, generated / "add-only/main.bicep")
+
+
+@pytest.mark.parametrize("app", ["extractor", "whole"])
+def test_what_exists_keeps_its_settings_however_often_it_is_deployed_over(deploy, compiled, tmp_path, app):
+    (template := tmp_path / "template.json").write_text(json.dumps(compiled[app]))
+    folder = ROOT / "infra" if app == "extractor" else tmp_path / "out"
+    write = ["infra", shop_app(tmp_path), "--out", folder]
+    assert app == "extractor" or cli(*write).returncode == 0
+
+    def deployed():
+        result, _ = deploy(folder / "deploy.sh", TEMPLATE=str(template))
+        assert result.returncode == 0, result.stderr
+        return {
+            path: json.loads(path.read_text()) for path in (tmp_path / "bus").rglob("*") if path.is_file()
+        }
+
+    first = deployed()
+    lost, *kept = sorted(first)
+    grown = {"maxSizeInMegabytes": 81920, "forwardTo": "audit", "enablePartitioning": True}
+    for path in kept:
+        path.write_text(json.dumps(first[path] | grown))
+    lost.unlink()
+    assert app == "extractor" or cli(*write, "--sends-to-queue", "orders").returncode == 0
+    assert deployed() == {lost: first[lost], **{path: first[path] | grown for path in kept}}
+    assert len(first) == (5 if app == "extractor" else 11)
+
+
+def test_nothing_is_deployed_if_what_exists_cannot_be_listed(deploy, generated):
+    result, calls = deploy(generated / "whole/deploy.sh", LIST_FAILS="1")
+    assert (result.returncode, "group create" in calls) == (1, False)
+
+
+def test_the_first_call_caches_the_very_token_that_the_sdk_asks_for(deploy, tmp_path, monkeypatch):
+    first = deploy(ROOT / "infra/deploy.sh")[1].splitlines()[0]
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("CALLS", str(tmp_path / "asked"))
+    with suppress(ClientAuthenticationError):
+        AzureCliCredential().get_token(JWT_TOKEN_SCOPE)
+    assert re.search(r"--resource \S+", (tmp_path / "asked").read_text())[0] + " " in first
+
+
+def test_the_app_is_published_before_its_alerts_which_are_tried_again(deploy):
+    result, calls = deploy(ROOT / "infra/deploy.sh", ALERT_FAILURES="2")
+    steps = re.findall(r"withMonitoring=false|func azure|monitoring.bicep|bustriage check", calls)
+    assert steps == ["withMonitoring=false", "func azure", *["monitoring.bicep"] * 3, "bustriage check"]
+    assert (result.returncode, "until it is verified" in result.stdout) == (0, True)
+
+
+def test_packages_can_be_installed_before_publishing(deploy, generated):
+    _, calls = deploy(generated / "whole/deploy.sh", PREBUILD="1")
+    assert re.search(r"pip install .*--target .python_packages/.*\n.*publish \S+ --no-build", calls)
+
+
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [("extractor", ["check", "smoke"]), ("whole", ["check", "smoke"]), ("add-only", ["check"])],
+)
+def test_azds_hooks_take_the_same_steps(deploy, generated, tmp_path, name, steps):
+    root = ROOT if name == "extractor" else generated / name
+    project = yaml.safe_load((root / "azure.yaml").read_text())
+    infra = root / project["infra"]["path"]
+    template = (infra / "main.bicep").read_text()
+    (tmp_path / "bus/queues").mkdir(parents=True)
+    for queue in ("extractor-jobs", "eu~carts", "anothers"):
+        (tmp_path / "bus/queues" / queue).touch()
+    names = ["AZURE_RESOURCE_GROUP", "AZURE_SUBSCRIPTION_ID", "FUNCTION_APP", "PRINCIPAL_ID", "WORKSPACE_ID"]
+    variables = {each: each.lower() for each in names}
+    outputs = dict.fromkeys(re.findall(r"^output (\w+)", template, re.MULTILINE), "a:b")
+    (before, listed), (after, verified) = (
+        deploy("sh", "-c", hook["run"], folder=root, **variables, **known)
+        for hook, known in zip(project["hooks"].values(), ({}, outputs), strict=True)
+    )
+    assert (before.returncode, after.returncode) == (0, 0), before.stderr + after.stderr
+    own = "extractor-jobs" if name == "extractor" else "eu/carts"
+    assert f'azd env set EXISTING_ENTITIES ["{own}"]' in listed
+    assert re.findall(r"monitoring.bicep|func |(?<=bustriage )\w+", verified)[-len(steps) :] == steps
+    assert "monitoring.bicep" in verified
+    assert all(
+        "--subscription azure_subscription_id" in c for c in re.findall("^az .*", listed + verified, re.M)
+    )
+
+    declared = dict(re.findall(r"^param (\w+) \w+(.*)", template, re.MULTILINE))
+    given = json.loads((infra / "main.parameters.json").read_text())["parameters"]
+    assert {each for each, default in declared.items() if not default} <= set(given) <= set(declared)
+    for service in project.get("services", {}).values():
+        assert (root / service["project"] / "function_app.py").is_file()
+        assert service["resourceName"].strip("${}") in outputs

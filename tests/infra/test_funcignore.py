@@ -1,9 +1,25 @@
-"""What `func azure functionapp publish` would upload."""
+"""What `func` and azd would upload."""
+
+import subprocess
 
 import pytest
 
 from tests.support import ROOT
 from tests.support.funcignore import is_published
+
+
+@pytest.fixture(scope="module")
+def published_by_azd(tmp_path_factory):
+    """azd reads the file as Git reads its own."""
+    folder = tmp_path_factory.mktemp("app")
+    subprocess.run(["git", "init", "-q", folder], check=True)
+    (folder / ".gitignore").write_text((ROOT / ".funcignore").read_text())
+
+    def published(paths):
+        ignored = subprocess.run(["git", "check-ignore", *paths], cwd=folder, capture_output=True, text=True)
+        return [path for path in paths if path not in ignored.stdout.splitlines()]
+
+    return published
 
 
 @pytest.mark.parametrize(
@@ -38,12 +54,17 @@ def test_func_publishes_what_git_would_ignore(pattern, path):
         ".github/workflows/deploy.yml",
     ],
 )
-def test_local_files_are_not_published(path):
-    assert not is_published(path)
+def test_local_files_are_not_published(path, published_by_azd):
+    assert (is_published(path), published_by_azd([path])) == (False, [])
 
 
-def test_all_of_the_apps_code_is_published():
+def test_packages_that_were_installed_for_azure_are_published():
+    assert is_published(".python_packages/lib/site-packages/grpc/_cython/cygrpc.so")
+
+
+def test_all_of_the_apps_code_is_published(published_by_azd):
     code = [path for folder in ("extractor", "shared") for path in (ROOT / folder).rglob("*.py")]
     assert code
     code += (ROOT / "shared/bustriage/redaction").glob("*.txt")
-    assert [path for path in code if not is_published(path.relative_to(ROOT).as_posix())] == []
+    paths = [*(path.relative_to(ROOT).as_posix() for path in code), "function_app.py", "host.json"]
+    assert list(filter(is_published, paths)) == published_by_azd(paths) == paths

@@ -52,7 +52,7 @@ def test_an_outage_alerts_for_as_long_as_it_lasts(watch, one_in, restart_every):
     query = watch(traffic.send(range(0, 3 * HOUR, MINUTE)), 300, restart_every)
     for minute in (30, 55, 80, 119):
         assert firing(query, "outage", minute) == [("jobs", HOST)]
-    assert [firing(query, "stuck", minute) for minute in (55, 65)] == [[], [("jobs", HOST)]]
+    assert [firing(query, "stuck", minute) for minute in (45, 55)] == [[], [("jobs", HOST)]]
     assert firing(query, "bug", 80) == []
     assert firing(query, "outage", 145) == firing(query, "stuck", 145) == []
 
@@ -76,10 +76,10 @@ def test_each_dependency_has_its_own_alert_and_workbook_row(watch):
 
 
 @pytest.mark.parametrize("headers", [{}, {"Retry-After": str(5 * HOUR)}])
-def test_a_lone_message_alerts_after_an_hour_and_between_its_attempts(watch, headers):
+def test_a_lone_message_alerts_within_an_hour_and_between_its_attempts(watch, headers):
     query = watch(Traffic(lambda *_: http_error(**headers)).send([0]), 48 * 60)
-    assert firing(query, "stuck", 59) == firing(query, "outage", 120) == []
-    for minute in (61, 150, 290, 355):
+    assert firing(query, "stuck", 49) == firing(query, "outage", 120) == []
+    for minute in (51, 150, 290, 355):
         assert firing(query, "stuck", minute) == [("jobs", HOST)]
     assert firing(query, "stuck", 48 * 60) == []
 

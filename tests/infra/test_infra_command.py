@@ -42,6 +42,8 @@ def test_entities_follow_the_handlers_and_their_policies(entities):
         "eu/Carts": (10, True, False),
         "Events.mail.retry": (10, False, True),
         "events.billing.retry": (10, False, True),
+        "page-views": (10, True, False),
+        "gone": (10, False, False),
     }
     everything = [*entities["queues"], *entities["topics"], *entities["subscriptions"]]
     lives = {e["name"]: e["properties"]["defaultMessageTimeToLive"] for e in everything}
@@ -49,7 +51,7 @@ def test_entities_follow_the_handlers_and_their_policies(entities):
     assert longer == {"events": "P12D", "billing": "P12D", "events.billing.retry": "P12D"}
     assert len(entities["topics"]) == 1
     assert entities["appSettings"] == {"OrdersQueue": "orders", "OrdersRetries": "orders-later"}
-    assert entities["connections"] == ["Billing", "ServiceBus"]
+    assert entities["connections"] == ["Billing", "ServiceBus", "Views"]
 
 
 def test_the_app_may_send_only_to_retry_queues_and_what_was_named(entities):
@@ -59,14 +61,17 @@ def test_the_app_may_send_only_to_retry_queues_and_what_was_named(entities):
 
     retries = ["Events.mail.retry", "events.billing.retry", "orders-later"]
     assert scopes("Sender") == sorted([*retries, "orders", "audit"])
-    assert scopes("Receiver") == sorted([*retries, "orders", "eu/Carts", "mail", "billing"])
+    assert scopes("Receiver") == sorted(
+        [*retries, "orders", "eu/Carts", "mail", "billing", "page-views", "gone", "audit"]
+    )
 
 
 def test_the_emulator_config_is_within_its_documented_limits(out):
     (namespace,) = json.loads((out / "emulator/config.json").read_text())["UserConfig"]["Namespaces"]
-    assert (namespace["Name"], len(namespace["Queues"])) == ("sbemulatorns", 5)
+    assert (namespace["Name"], len(namespace["Queues"])) == ("sbemulatorns", 7)
     topics = namespace["Topics"]
-    assert {topic["Name"]: len(topic["Subscriptions"]) for topic in topics} == {"events": 2, "audit": 0}
+    # Its schema wants a subscription on every topic.
+    assert {topic["Name"]: len(topic["Subscriptions"]) for topic in topics} == {"events": 3, "audit": 1}
     for entity in (*namespace["Queues"], *topics, *topics[0]["Subscriptions"]):
         settings = entity["Properties"]
         assert settings["DefaultMessageTimeToLive"] == "PT1H"

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import re
 from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -13,8 +14,10 @@ import pytest
 from bustriage import ConfigurationError, configure_telemetry
 from bustriage.messages.message import Message
 from demo.server import Reply, serve
+from tests.infra.deployed import TEMPLATES
 from tests.infra.queries import ROLE, deployed_queries, run_query
 from tests.support.bus import MovableBroker, open_listener
+from tests.support.servers import azurite
 from tests.support.worker import running_worker, settlement_service
 
 pytestmark = pytest.mark.xdist_group("monitoring")
@@ -30,7 +33,20 @@ TRIGGERS = {
     "stranded": "stranded",
     "down": "down",
     "down_retry": "down.retry",
+    "ordered": "ordered",
+    # Its copies are left waiting.
+    "patient": "patient",
 }
+# For an app that exists, what the deploy guide asks for. Azure itself sets the site's name.
+EXISTING_APP = {"PYTHON_ENABLE_OPENTELEMETRY": "true", "WEBSITE_SITE_NAME": ROLE}
+
+
+def new_app():
+    """What its Bicep sets, but for the settings that name a resource or an identity in Azure."""
+    found = re.findall(
+        r"^ +([A-Z_]+): (?:'(\w+)'|name)$", (TEMPLATES / "function-app.bicep").read_text(), re.M
+    )
+    return {"WEBSITE_SITE_NAME": ROLE} | {name: value or ROLE for name, value in found}
 
 
 class Insights:
@@ -68,26 +84,38 @@ class Insights:
         )
 
 
-async def run_app(orders, endpoint, http, folder):
+async def run_app(orders, endpoint, http, folder, deployment):
     broker = MovableBroker()
     broker.add_subscription("files", "watched")
-    for queue in ("files.watched.retry", "stranded", "down", "down.retry"):
+    for queue in (
+        "files.watched.retry",
+        "stranded",
+        "down",
+        "down.retry",
+        "patient",
+        "patient.retry",
+        "ordered",
+    ):
         broker.add_queue(queue)
     for order in orders:
         properties = {"Diagnostic-Id": f"00-{PRODUCER_TRACE}-00f067aa0ba902b7-00"} if order == "503" else {}
         broker.send(
             order if order in TRIGGERS else "files",
-            Message(body=order.encode(), message_id=order, properties=properties),
+            Message(
+                body=order.encode(),
+                message_id=order,
+                properties=properties,
+                session_id="a" * (order == "ordered") or None,
+            ),
         )
     endpoints = f"IngestionEndpoint={endpoint};LiveEndpoint={endpoint}"
     async with open_listener(broker) as listener, settlement_service(broker) as service:
         settings = {
             "APPLICATIONINSIGHTS_CONNECTION_STRING": f"InstrumentationKey={uuid4()};{endpoints}",
-            "PYTHON_ENABLE_OPENTELEMETRY": "true",
+            **deployment,
             "BUSTRIAGE_STRANDED__SCHEDULE_TIMEOUT": "0.01",
             "ServiceBus": listener.connection_string,
             "STATUS_SERVER": http,
-            "OTEL_SERVICE_NAME": ROLE,
             "LEAKED": SECRET,
             "TMPDIR": str(folder),
         }
@@ -100,9 +128,10 @@ async def run_app(orders, endpoint, http, folder):
             await worker.stop()
 
 
-def monitored(orders, http, folder):
-    with serve(insights := Insights()) as endpoint:
-        asyncio.run(run_app(orders, endpoint, http, folder))
+def monitored(orders, http, folder, deployment=EXISTING_APP):
+    with serve(insights := Insights()) as endpoint, azurite("table") as storage:
+        deployment = deployment | {"AzureWebJobsStorage": storage}
+        asyncio.run(run_app(orders, endpoint, http, folder, deployment))
     return insights
 
 
@@ -113,19 +142,23 @@ def healthy(http, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def troubled(http, tmp_path_factory):
-    orders = [
-        "200",
-        "401",
-        "503",
-        "unconfigured",
-        "leak",
-        "stranded",
-        *["flood"] * FLOOD,
-        # Its recovery falls among the flood's failures, which makes those a bug.
-        "flaky",
-        *["down"] * 25,
-    ]
-    return monitored(orders, http, tmp_path_factory.mktemp("troubled"))
+    return monitored(TROUBLE, http, tmp_path_factory.mktemp("troubled"))
+
+
+TROUBLE = [
+    "200",
+    "401",
+    "503",
+    "unconfigured",
+    "leak",
+    "stranded",
+    "ordered",
+    "patient",
+    *["flood"] * FLOOD,
+    # Its recovery falls among the flood's failures, which makes those a bug.
+    "flaky",
+    *["down"] * 25,
+]
 
 
 def test_each_field_is_its_own_dimension_on_one_row(troubled):
@@ -200,22 +233,37 @@ def test_metrics_have_bounded_dimensions(troubled):
     assert ours == {(f"bustriage.{name}", "action", "category", "entity") for name in names}
 
 
-ALERTS = {
-    "alerts/configuration": {"files/watched"},
-    "alerts/authorization": {"files/watched"},
-    "alerts/exhausted": {"files/watched", "stranded", "down"},
-    "alerts/broker": {"stranded"},
-    # No message is waiting at the end of the run.
-    "alerts/outage": set(),
-    "alerts/stuck": set(),
-    "alerts/bug": {"files/watched"},
-}
+@pytest.mark.parametrize("kind", ["existing app", "new app"])
+def test_every_alert_fires_with_only_the_settings_that_a_deployment_has(troubled, http, tmp_path, kind):
+    if kind == "new app":
+        troubled = monitored(TROUBLE, http, tmp_path, new_app())
+    waits = troubled.rows("MessageData", entity="down", action="RETRY", incident="open")
+    times = {
+        "alerts/outage": datetime.fromisoformat(waits[-1]["time"]),
+        "alerts/stuck": datetime.now(UTC) + timedelta(hours=1),
+    }
+    # The workspace itself reports its cap.
+    names = [name for name in deployed_queries() if name.startswith("alerts/") and "daily-cap" not in name]
+    firing = {name[7:]: {row[0] for row in troubled.query(name, times.get(name))} for name in names}
+    assert "down" in firing.pop("outage")
+    assert firing == {
+        "configuration": {"files/watched"},
+        "faults": {"files/watched", "stranded", "ordered"},
+        "exhausted": {"files/watched", "stranded", "down"},
+        "stuck": {"patient"},
+        "bug": {"files/watched"},
+        "session-held": {"ordered"},
+    }
+    assert {row[:2] for row in troubled.query("alerts/faults")} == {
+        ("files/watched", "authorization"),
+        ("stranded", "broker"),
+        ("ordered", "hook"),
+    }
 
 
-@pytest.mark.parametrize("name", ALERTS)
-def test_each_alert_fires_when_it_should_and_not_on_a_healthy_run(healthy, troubled, name):
-    assert healthy.query(name) == []
-    assert {row[0] for row in troubled.query(name)} == ALERTS[name]
+def test_no_alert_fires_on_a_healthy_run_or_once_nothing_waits(healthy, troubled):
+    assert [name for name in deployed_queries() if name.startswith("alerts/") and healthy.query(name)] == []
+    assert troubled.query("alerts/outage") == []
 
 
 def test_the_workbook(healthy):

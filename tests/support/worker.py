@@ -53,6 +53,9 @@ class Settlement(settlement_pb2_grpc.SettlementServicer):
 
     async def RenewSessionLock(self, request, context):
         self.requests.append(request)
+        for stored in (each for entity in self.broker for each in entity):
+            if stored.message.session_id == request.sessionId and stored.lock_token in self.in_invocation:
+                self.broker.renew(stored.lock_token)
         return settlement_pb2.RenewSessionLockResponse()
 
     async def _settle(self, request, context, settle):

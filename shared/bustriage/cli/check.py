@@ -24,12 +24,21 @@ def check(
     offline: Annotated[
         bool, typer.Option("--offline", help="Do not connect, even if the app's connection is set.")
     ] = False,
+    sends_to_queue: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A queue that ctx.send sends to. Repeatable.")
+    ] = None,
 ) -> None:
     """Compare an app with its host.json and, given a connection, with the namespace."""
     with errors_explained("the Reader role on it, or a key with the Manage right"):
         handlers = endpoints_of(app := load_app(directory))
-        read = {str(trigger.source).lower() for trigger in plain_triggers(app)}
+        plain = plain_triggers(app, out.print)
+        read, notes = (
+            {str(trigger.source).lower() for trigger in plain},
+            list(checks.session_windows(handlers)),
+        )
         problems, unchecked = list(checks.check_host(handlers, HostJson(directory))), []
+        # What else uses a connection is compared when the first handler on it is.
+        others = {handler.connection.lower(): handler for handler in reversed(handlers)}
         for handler in handlers:
             problems += *checks.check_settings(handler), *checks.check_dead_letter_triggers(handler, read)
             target = ConnectionTarget(connection or handler.connection, namespace)
@@ -39,6 +48,10 @@ def check(
             try:
                 with opened_admin(target) as admin:
                     problems += checks.check_namespace(handler, admin, emulated=target.is_emulator)
+                    if others[handler.connection.lower()] is handler:
+                        for each in (t for t in plain if t.connection.lower() == handler.connection.lower()):
+                            problems += checks.check_exists(each.dead_letters_of or each.source, admin)
+                        notes += checks.repeatable_sends(sends_to_queue or (), admin)
             except AzureError:
                 # An app's emulator need not be running, and before version 2.0 it has no admin API.
                 if connection or not target.is_emulator:
@@ -49,8 +62,8 @@ def check(
         out.print(f"{problem.place}: {problem.what}", style="red")
         out.print(f"  Fix: {problem.fix}")
     out.print(f"Handlers: {len(handlers)}. Findings: {len(problems)}.")
-    for window in checks.session_windows(handlers):
-        out.print(window)
+    for note in dict.fromkeys(notes):
+        out.print(note)
     if unchecked:
         out.print(f"Not compared with a namespace: {', '.join(unchecked)}. Use --namespace to do that.")
     raise typer.Exit(1 if problems else 0)

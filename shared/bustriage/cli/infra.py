@@ -15,10 +15,10 @@ from bustriage.adapters.settings.host_json import HostJson
 from bustriage.cli import terminal
 from bustriage.handlers.endpoint import Endpoint
 from bustriage.infra import folder
-from bustriage.infra.entities import Choices, Json, describe
+from bustriage.infra.entities import Choices, Json, PlainTrigger, describe
 from bustriage.infra.files import render
 from bustriage.policy.policy import ConfigurationError
-from bustriage.sandbox.indexing import endpoints_of, functions_of, load_app
+from bustriage.sandbox.indexing import endpoints_of, functions_of, load_app, plain_triggers
 
 
 def infra(
@@ -65,8 +65,15 @@ def infra(
         code = _own_code(directory)
         bindings = "\n".join(str(function.get_trigger().get_dict_repr()) for function in functions_of(app))
         endpoints = endpoints_of(app)
-        settings = _naming_settings(f"{bindings}\n{code}", endpoints, choices)
-        entities = describe(_chosen(endpoints, choices.connection), settings, choices)
+        plain = [
+            PlainTrigger(each.dead_letters_of or each.source, each.sessions, each.connection)
+            for each in plain_triggers(app, terminal.err.print)
+        ]
+        names = [f"{each.source} {each.retry_queue or ''}" for each in endpoints]
+        names += [*(str(each.source) for each in plain), *choices.sends_to_queue, *choices.sends_to_topic]
+        settings = _naming_settings(f"{bindings}\n{code}", names)
+        plain = [e for e in plain if (choices.connection or e.connection).lower() == e.connection.lower()]
+        entities = describe(_chosen(endpoints, choices.connection), plain, settings, choices)
         app_from_folder = Path(os.path.relpath(directory.resolve(), out.resolve()))
         folder.write(out, render(entities, choices, app_from_folder), choices, force=force)
         exports = "configure_telemetry" in code and HostJson(directory).get("telemetryMode") is not None
@@ -100,10 +107,8 @@ def _own_code(directory: Path) -> str:
     )
 
 
-def _naming_settings(text: str, endpoints: list[Endpoint], choices: Choices) -> dict[str, str]:
+def _naming_settings(text: str, names: list[str]) -> dict[str, str]:
     """Each `%Setting%` in `text` whose value is part of an entity's name, and so is no secret."""
-    names = [f"{endpoint.source} {endpoint.retry_queue or ''}" for endpoint in endpoints]
-    names += [*choices.sends_to_queue, *choices.sends_to_topic]
     # Azure on Linux refuses a colon in a setting's name, and the host reads __ as one.
     return {
         setting.replace(":", "__"): value
@@ -129,4 +134,7 @@ def _report(entities: Json, choices: Choices, out: Path, *, exports_telemetry: b
             '"telemetryMode": "OpenTelemetry".',
             style="yellow",
         )
-    say(f"Wrote {out} for {choices.name}." + (f" Next: {out / 'deploy.sh'}" if choices.bicep else ""))
+    say(
+        f"Wrote {out} for {choices.name}."
+        + (f" Next: {out / 'deploy.sh'}, or azd up in that folder" if choices.bicep else "")
+    )

@@ -17,6 +17,9 @@ def emulator_config(entities: Json) -> Json:
         topics.setdefault(name.lower(), {"Name": name, "Properties": _LIFE, "Subscriptions": []})
     for subscription in entities["subscriptions"]:
         topics[subscription["topic"].lower()]["Subscriptions"].append(_entity(subscription))
+    # The emulator refuses a topic without one.
+    for topic in topics.values():
+        topic["Subscriptions"] = topic["Subscriptions"] or [{"Name": "sent", "Properties": _LIFE}]
     namespace = {"Name": "sbemulatorns", "Queues": list(queues.values()), "Topics": list(topics.values())}
     return {"UserConfig": {"Namespaces": [namespace], "Logging": {"Type": "Console"}}}
 

@@ -1,9 +1,9 @@
 """The Service Bus entities and roles that an app's handlers need: the content of entities.json."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bustriage.handlers.endpoint import Endpoint
 from bustriage.messages.message import Source
@@ -17,6 +17,7 @@ SENDER = "Azure Service Bus Data Sender"
 Json = dict[str, Any]
 
 _SHORTEST_LIFE_DAYS = 7
+_AZURES_DELIVERIES = 10
 _NAME = re.compile(r"[a-z0-9]([a-z0-9._/-]*[a-z0-9])?", re.IGNORECASE | re.ASCII)
 
 
@@ -33,47 +34,82 @@ class Choices:
     sends_to_topic: Sequence[str] = ()
 
 
-def describe(endpoints: Sequence[Endpoint], settings: Mapping[str, str], choices: Choices) -> Json:
+class PlainTrigger(NamedTuple):
+    """What a Service Bus trigger that is not bustriage's reads."""
+
+    source: Source
+    sessions: bool
+    connection: str
+
+
+class _Read(NamedTuple):
+    """A queue or subscription that some trigger reads."""
+
+    source: Source
+    sessions: bool
+    deliveries: int = _AZURES_DELIVERIES
+    life_in_days: int = _SHORTEST_LIFE_DAYS
+    is_retry_queue: bool = False
+
+
+def describe(
+    endpoints: Sequence[Endpoint],
+    plain: Sequence[PlainTrigger],
+    settings: Mapping[str, str],
+    choices: Choices,
+) -> Json:
     """`settings` are the app settings that entity names come from."""
-    _check_names(endpoints, choices)
+    handled = [read for endpoint in endpoints for read in _read_by(endpoint)]
+    others = {str(each.source).lower(): _Read(each.source, each.sessions) for each in reversed(plain)}
+    for read in handled:
+        others.pop(str(read.source).lower(), None)
+    reads = [*handled, *reversed(others.values())]
+    _check_names(reads, choices)
+    sent_to = {name.lower() for name in choices.sends_to_queue}
     return {
         "version": VERSION,
         "service": choices.name,
-        "connections": _distinct(endpoint.connection for endpoint in endpoints),
+        "connections": _distinct([*(e.connection for e in endpoints), *(e.connection for e in plain)]),
         "appSettings": dict(settings),
         "handlers": [
             {"name": endpoint.name, "entity": str(endpoint.source), "retryQueue": endpoint.retry_queue or ""}
             for endpoint in endpoints
         ],
-        "queues": _queues(endpoints, choices),
-        "topics": _topics(endpoints, choices),
+        "queues": [
+            _queue(
+                read.source.name,
+                _reading(read),
+                create=read.is_retry_queue or not choices.add_only,
+                unique=read.is_retry_queue or read.source.name.lower() in sent_to,
+            )
+            for read in reads
+            if not read.source.subscription
+        ],
+        "topics": _topics([read for read in reads if read.source.subscription], choices),
         "subscriptions": [
             {
-                "topic": endpoint.source.name,
-                "name": endpoint.source.subscription,
+                "topic": read.source.name,
+                "name": read.source.subscription,
                 "create": not choices.add_only,
-                "properties": _reading(endpoint, sessions=endpoint.retry_queue is None),
+                "properties": _reading(read),
             }
-            for endpoint in endpoints
-            if endpoint.source.subscription
+            for read in reads
+            if read.source.subscription
         ],
         "sendsTo": {"queues": list(choices.sends_to_queue), "topics": list(choices.sends_to_topic)},
-        "roles": _roles(endpoints, choices),
+        # A deployed app's plain triggers have their roles, and may read another namespace.
+        "roles": _roles(handled if choices.add_only else reads, choices),
     }
 
 
-def _queues(endpoints: Sequence[Endpoint], choices: Choices) -> list[Json]:
-    sent_to = {name.lower() for name in choices.sends_to_queue}
-    queues = []
-    for endpoint in endpoints:
-        if not endpoint.source.subscription:
-            name = endpoint.source.name
-            reading = _reading(endpoint, sessions=endpoint.retry_queue is None)
-            queues.append(_queue(name, reading, create=not choices.add_only, unique=name.lower() in sent_to))
-        if endpoint.second_queue:
-            reading = _reading(endpoint, sessions=endpoint.retry_queue is None)
-            queues.append(_queue(endpoint.second_queue, reading, create=True, unique=True))
-    return queues
+def _read_by(endpoint: Endpoint) -> Iterator[_Read]:
+    longest_stay = max(retry_window(policy) + policy.poll_deadline for policy in endpoint.policies)
+    life = max(_SHORTEST_LIFE_DAYS, longest_stay.days + 1)
+    yield (
+        own := _Read(endpoint.source, endpoint.retry_queue is None, endpoint.policy.max_delivery_count, life)
+    )
+    if endpoint.second_queue:
+        yield own._replace(source=Source(endpoint.second_queue), is_retry_queue=True)
 
 
 def _queue(name: str, reading: Json, *, create: bool, unique: bool) -> Json:
@@ -86,12 +122,11 @@ def _queue(name: str, reading: Json, *, create: bool, unique: bool) -> Json:
     return {"name": name, "create": create, "properties": reading | own}
 
 
-def _topics(endpoints: Sequence[Endpoint], choices: Choices) -> list[Json]:
-    subscribers = [endpoint for endpoint in endpoints if endpoint.source.subscription]
+def _topics(subscriptions: Sequence[_Read], choices: Choices) -> list[Json]:
     topics = []
-    for name in _distinct(endpoint.source.name for endpoint in subscribers):
+    for name in _distinct(read.source.name for read in subscriptions):
         # A message expires by the shorter of its topic's and its subscription's time to live.
-        days = max(_life_in_days(e) for e in subscribers if e.source.name.lower() == name.lower())
+        days = max(read.life_in_days for read in subscriptions if read.source.name.lower() == name.lower())
         properties = {
             "defaultMessageTimeToLive": f"P{days}D",
             "enableBatchedOperations": True,
@@ -101,26 +136,21 @@ def _topics(endpoints: Sequence[Endpoint], choices: Choices) -> list[Json]:
     return topics
 
 
-def _reading(endpoint: Endpoint, *, sessions: bool) -> Json:
+def _reading(read: _Read) -> Json:
     return {
-        "maxDeliveryCount": endpoint.policy.max_delivery_count,
+        "maxDeliveryCount": read.deliveries,
         "lockDuration": "PT5M",
-        "defaultMessageTimeToLive": f"P{_life_in_days(endpoint)}D",
+        "defaultMessageTimeToLive": f"P{read.life_in_days}D",
         "deadLetteringOnMessageExpiration": True,
         "enableBatchedOperations": True,
-        "requiresSession": sessions,
+        "requiresSession": read.sessions,
     }
 
 
-def _life_in_days(endpoint: Endpoint) -> int:
-    longest_stay = max(retry_window(policy) + policy.poll_deadline for policy in endpoint.policies)
-    return max(_SHORTEST_LIFE_DAYS, longest_stay.days + 1)
-
-
-def _roles(endpoints: Sequence[Endpoint], choices: Choices) -> Json:
-    retry_queues = [endpoint.second_queue for endpoint in endpoints if endpoint.second_queue]
+def _roles(reads: Sequence[_Read], choices: Choices) -> Json:
+    retry_queues = [read.source.name for read in reads if read.is_retry_queue]
     retrying = [_grant(role, queue=name) for name in retry_queues for role in (RECEIVER, SENDER)]
-    sources = [endpoint.source for endpoint in endpoints]
+    sources = [read.source for read in reads if not read.is_retry_queue]
     reading = [
         _grant(RECEIVER, topic=source.name, subscription=source.subscription)
         if source.subscription
@@ -155,9 +185,8 @@ def _distinct(names: Iterable[str]) -> list[str]:
     return list(first.values())
 
 
-def _check_names(endpoints: Sequence[Endpoint], choices: Choices) -> None:
-    read = [endpoint.source for endpoint in endpoints]
-    read += [Source(endpoint.second_queue) for endpoint in endpoints if endpoint.second_queue]
+def _check_names(reads: Sequence[_Read], choices: Choices) -> None:
+    read = [each.source for each in reads]
     queues = [*(source.name for source in read if not source.subscription), *choices.sends_to_queue]
     topics = [*(source.name for source in read if source.subscription), *choices.sends_to_topic]
     for name in (*queues, *topics):

@@ -1,6 +1,7 @@
 """The text of every file that `bustriage infra` writes."""
 
 import json
+import re
 import shlex
 from pathlib import Path, PurePath
 
@@ -18,17 +19,18 @@ def render(entities: Json, choices: Choices, app_from_folder: PurePath) -> dict[
     for path in sorted([*TEMPLATES.rglob("*.bicep"), *TEMPLATES.rglob("*.kql")]):
         files[f"modules/{path.relative_to(TEMPLATES).as_posix()}"] = path.read_text(encoding="utf-8")
     files["modules/steps.sh"] = (TEMPLATES / "steps.sh").read_text(encoding="utf-8")
-    mode = TEMPLATES / ("add-only" if choices.add_only else "whole")
-    files["main.bicep"] = (mode / "main.bicep.in").read_text(encoding="utf-8")
     # `check` compares every handler with one namespace, which is wrong for those of another connection.
     check = "--offline" if choices.connection else '--namespace "$(output serviceBusHost)"'
-    files["deploy.sh"] = (
-        (mode / "deploy.sh.in")
-        .read_text(encoding="utf-8")
-        .replace("@CHECK_OPTIONS@", check)
-        .replace("@SERVICE@", choices.name)
-        .replace("@APP@", shlex.quote(app_from_folder.as_posix()))
-    )
+    values = {
+        "CHECK_OPTIONS": " ".join([check, *(f"--sends-to-queue {name}" for name in choices.sends_to_queue)]),
+        "SERVICE": choices.name,
+        "APP": shlex.quote(app_from_folder.as_posix()),
+        "PROJECT": json.dumps(app_from_folder.as_posix()),
+    }
+    for path in sorted((TEMPLATES / ("add-only" if choices.add_only else "whole")).glob("*.in")):
+        files[path.stem] = re.sub(
+            r"@([A-Z_]+)@", lambda name: values[name[1]], path.read_text(encoding="utf-8")
+        )
     return files
 
 

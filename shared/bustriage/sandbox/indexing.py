@@ -5,7 +5,6 @@ import logging
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -34,6 +33,7 @@ class Trigger:
     auto_complete: bool
     sessions: bool
     is_batch: bool
+    connection: str
     # None for a plain Service Bus trigger.
     endpoint: Endpoint | None
 
@@ -108,13 +108,14 @@ def skipped_functions(app: func.FunctionApp) -> list[str]:
     ]
 
 
-def plain_triggers(app: func.FunctionApp) -> list[Trigger]:
+def plain_triggers(app: func.FunctionApp, warn: Callable[[str], object] = lambda line: None) -> list[Trigger]:
     """Those that are not bustriage's, also if the sandbox cannot run them."""
     triggers = []
     for function in _bus_functions(app):
-        # A function that does not run need not have its settings.
-        with suppress(ConfigurationError):
+        try:
             triggers.append(_trigger(function))
+        except ConfigurationError as error:  # A function that does not run need not have its settings.
+            warn(f"Left out the function {function.get_function_name()}. {error}")
     return [trigger for trigger in triggers if not trigger.endpoint]
 
 
@@ -171,6 +172,7 @@ def _trigger(function: Any) -> Trigger:
         auto_complete=binding.get("autoCompleteMessages") is not False,
         sessions=bool(binding.get("isSessionsEnabled")),
         is_batch="many" in str(binding.get("cardinality")).lower(),
+        connection=binding.get("connection") or "ServiceBus",
         endpoint=getattr(user_function, ENDPOINT, None),
     )
 

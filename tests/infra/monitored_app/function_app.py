@@ -9,7 +9,7 @@ import httpx
 import requests
 from opentelemetry import trace
 
-from bustriage import Context, Policy, Triage, configure_telemetry
+from bustriage import Category, Context, MessageProcessingError, Policy, Triage, configure_telemetry
 from bustriage.policy import incidents
 
 # The worker runs on the real clock.
@@ -57,3 +57,17 @@ async def down(order: str):
 def stranded(order: str):
     logging.getLogger("app").warning("From a thread")
     raise ConnectionResetError
+
+
+def refund(body, ctx, failure):
+    raise ConnectionResetError("No refunds today")
+
+
+@triage.queue("ordered", sessions=True, on_dead_letter=refund)
+async def ordered(order: int):
+    pass
+
+
+@Triage(app).queue("patient")
+async def patient(order: str):
+    raise MessageProcessingError(Category.TRANSIENT_SERVICE, "Closed", retry_after=timedelta(hours=2))

@@ -1,5 +1,6 @@
 """The identity that the host uses for a connection, chosen as Microsoft.Extensions.Azure chooses it."""
 
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,10 @@ def _managed(identity: Any, section: Section, keys: dict[str, str]) -> Any:
     if len(given) > 1:
         raise ConfigurationError(f"Set only one of {' and '.join(f'{section.name}__{key}' for key in given)}")
     config = {keys[key]: value for key, value in given.items()}
+    # The asynchronous credential sends this key as it is, and each kind of machine has its own name for it.
+    if identity.__name__.endswith(".aio") and "resource_id" in config:
+        is_app_service = "IDENTITY_ENDPOINT" in os.environ and "IDENTITY_HEADER" in os.environ
+        config = {"mi_res_id" if is_app_service else "msi_res_id": config["resource_id"]}
     return identity.ManagedIdentityCredential(client_id=config.pop("client_id", None), identity_config=config)
 
 

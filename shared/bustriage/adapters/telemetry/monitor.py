@@ -36,15 +36,20 @@ def configure_telemetry() -> None:
         from azure.monitor.opentelemetry import configure_azure_monitor
     except ModuleNotFoundError:
         raise ConfigurationError("configure_telemetry needs bustriage's monitor extra") from None
+    from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
+
     from bustriage.adapters.telemetry.scrubbing import LogScrubber, SpanScrubber
 
     # The default of 2,048 would drop records when an outage makes everything fail at once.
     for name in ("OTEL_BLRP_MAX_QUEUE_SIZE", "OTEL_BSP_MAX_QUEUE_SIZE"):
         os.environ.setdefault(name, "16384")
+    # The alerts find the app's records by this name.
+    role = OTELResourceDetector().detect().attributes.get(SERVICE_NAME) or app_setting("WEBSITE_SITE_NAME")
     root = logging.getLogger()
     before = set(root.handlers)
     configure_azure_monitor(
         logger_name="",
+        resource=Resource({SERVICE_NAME: role} if role else {}),
         # The default keeps five traces a second, failed or not.
         sampling_ratio=1.0,
         span_processors=[SpanScrubber()],

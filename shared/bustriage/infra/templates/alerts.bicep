@@ -22,7 +22,7 @@ param roleName string
 param backlogThreshold int = 10
 
 @description('More active messages than this, throughout half an hour, is a standing backlog.')
-param standingThreshold int = 0
+param standingThreshold int = 100
 
 // Names end at 260 characters.
 var prefix = length(name) <= 200 ? name : '${take(name, 200)}-${uniqueString(name)}'
@@ -38,25 +38,13 @@ var rules = [
     query: loadTextContent('queries/alerts/configuration.kql')
   }
   {
-    name: 'authorization'
+    // Each rule is billed, and these three are alike in all but their cause.
+    name: 'faults'
     severity: 1
     every: 'PT5M'
-    summary: 'Credentials or permissions are being refused. Renew or grant them, then resubmit.'
-    query: loadTextContent('queries/alerts/authorization.kql')
-  }
-  {
-    name: 'broker'
-    severity: 1
-    every: 'PT5M'
-    summary: 'Retries cannot be scheduled, or messages cannot be settled. The problem column says what to fix.'
-    query: loadTextContent('queries/alerts/broker.kql')
-  }
-  {
-    name: 'hook'
-    severity: 1
-    every: 'PT5M'
-    summary: 'An on_dead_letter hook failed or hung, and will not run again. Do its work for those dead letters.'
-    query: loadTextContent('queries/alerts/hook.kql')
+    splitBy: ['alert', 'entity']
+    summary: 'authorization: renew or grant what is refused, then resubmit. broker: retries cannot be scheduled or messages settled; the example says why. hook: an on_dead_letter hook failed, so do its work for those dead letters.'
+    query: loadTextContent('queries/alerts/faults.kql')
   }
   {
     name: 'outage'
@@ -79,10 +67,10 @@ var rules = [
   {
     name: 'stuck'
     severity: 2
-    every: 'PT5M'
+    every: 'PT15M'
     lookBack: 'P2D'
     splitBy: ['entity', 'dependency']
-    summary: 'A message has been failing for an hour. Fix the cause before its retry window ends.'
+    summary: 'A message has been failing for about an hour. Fix the cause before its retry window ends.'
     query: loadTextContent('queries/alerts/stuck.kql')
   }
   {
@@ -133,7 +121,7 @@ var backlogs = [
     aggregation: 'Minimum'
     window: 'PT30M'
     threshold: standingThreshold
-    summary: 'Messages have been ready for half an hour without a break. The app may be stopped, broken or too slow.'
+    summary: 'Many messages have been ready for half an hour without a break. The app may be too slow, or stopped.'
   }
 ]
 
@@ -203,6 +191,48 @@ resource metricAlerts 'Microsoft.Insights/metricAlerts@2018-03-01' = [
             timeAggregation: backlog.aggregation
             operator: 'GreaterThan'
             threshold: backlog.threshold
+          }
+        ]
+      }
+      actions: [{ actionGroupId: onCall.id }]
+    }
+  }
+]
+
+// A rule with two conditions can watch only one entity.
+resource stalledAlerts 'Microsoft.Insights/metricAlerts@2018-03-01' = [
+  for entity in metricEntities: {
+    name: '${prefix}-stalled-${uniqueString(toLower(entity))}'
+    location: 'global'
+    properties: {
+      description: '${entity} has had ready messages for half an hour, and none was completed. The app may be stopped or broken.'
+      enabled: true
+      severity: 1
+      scopes: [namespaceId]
+      evaluationFrequency: 'PT5M'
+      windowSize: 'PT30M'
+      criteria: {
+        'odata.type': 'Microsoft.Azure.Monitor.SingleResourceMultipleMetricCriteria'
+        allOf: [
+          {
+            name: 'ready'
+            criterionType: 'StaticThresholdCriterion'
+            metricNamespace: 'Microsoft.ServiceBus/namespaces'
+            metricName: 'ActiveMessages'
+            dimensions: [{ name: 'EntityName', operator: 'Include', values: [entity] }]
+            timeAggregation: 'Minimum'
+            operator: 'GreaterThan'
+            threshold: 0
+          }
+          {
+            name: 'completed'
+            criterionType: 'StaticThresholdCriterion'
+            metricNamespace: 'Microsoft.ServiceBus/namespaces'
+            metricName: 'CompleteMessage'
+            dimensions: [{ name: 'EntityName', operator: 'Include', values: [entity] }]
+            timeAggregation: 'Total'
+            operator: 'LessThan'
+            threshold: 1
           }
         ]
       }

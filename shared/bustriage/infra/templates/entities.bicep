@@ -5,10 +5,10 @@ param namespaceName string
 @description('The content of entities.json.')
 param entities object
 
-@description('Topics to leave as they are, because other services may depend on their settings.')
-param existingTopics array
+@description('Left as they are. Deploying over an entity resets what is not named, and fails on a fixed setting.')
+param existingEntities array
 
-var existing = map(existingTopics, name => toLower(replace(name, '~', '/')))
+var existing = map(existingEntities, name => toLower(replace(name, '~', '/')))
 
 resource namespace 'Microsoft.ServiceBus/namespaces@2021-11-01' existing = {
   name: namespaceName
@@ -16,7 +16,7 @@ resource namespace 'Microsoft.ServiceBus/namespaces@2021-11-01' existing = {
 
 // Resource Manager spells a slash in an entity's name as a tilde.
 resource queues 'Microsoft.ServiceBus/namespaces/queues@2021-11-01' = [
-  for queue in filter(entities.queues, queue => queue.create): {
+  for queue in filter(entities.queues, queue => queue.create && !contains(existing, toLower(queue.name))): {
     parent: namespace
     name: replace(queue.name, '/', '~')
     properties: {
@@ -46,7 +46,7 @@ resource topics 'Microsoft.ServiceBus/namespaces/topics@2021-11-01' = [
 ]
 
 resource subscriptions 'Microsoft.ServiceBus/namespaces/topics/subscriptions@2021-11-01' = [
-  for entity in filter(entities.subscriptions, entity => entity.create): {
+  for entity in filter(entities.subscriptions, entity => entity.create && !contains(existing, toLower('${entity.topic}/${entity.name}'))): {
     name: '${namespaceName}/${replace(entity.topic, '/', '~')}/${entity.name}'
     dependsOn: [topics]
     properties: {

@@ -1,4 +1,4 @@
-metadata description = 'The entities, roles, alerts and workbook for the handlers of one service.'
+metadata description = 'The entities and roles for the handlers of one service.'
 
 param name string
 param location string
@@ -14,10 +14,10 @@ param deployerPrincipalId string
 param principalId string
 param functionAppName string
 param workspaceId string
-param existingTopics array = []
+param existingEntities array
+param standingThreshold int
 
 var suffix = uniqueString(resourceGroup().id, name)
-var handled = map(entities.handlers, handler => handler.entity)
 
 module bus 'entities.bicep' = {
   name: 'entities-${suffix}'
@@ -25,7 +25,7 @@ module bus 'entities.bicep' = {
   params: {
     namespaceName: namespaceName
     entities: entities
-    existingTopics: existingTopics
+    existingEntities: existingEntities
   }
 }
 
@@ -66,30 +66,18 @@ module deployerRoles 'roles.bicep' = if (!empty(deployerPrincipalId) && deployer
   }
 }
 
-module alerts 'alerts.bicep' = {
-  name: 'alerts-${suffix}'
-  params: {
-    name: name
-    location: location
-    workspaceId: workspaceId
-    namespaceId: bus.outputs.namespaceId
-    alertEmail: alertEmail
-    entities: handled
-    metricEntities: map(concat(entities.queues, entities.topics), entity => entity.name)
-    roleName: functionAppName
-  }
-}
-
-module workbook 'workbook.bicep' = {
-  name: 'workbook-${suffix}'
-  params: {
-    name: name
-    location: location
-    workspaceId: workspaceId
-    entities: handled
-    roleName: functionAppName
-  }
-}
+@description('The settings for monitoring.bicep, as JSON.')
+output monitoring string = string({
+  name: name
+  location: location
+  workspaceId: workspaceId
+  namespaceId: bus.outputs.namespaceId
+  alertEmail: alertEmail
+  entities: map(entities.handlers, handler => handler.entity)
+  metricEntities: map(concat(entities.queues, entities.topics), entity => entity.name)
+  roleName: functionAppName
+  standingThreshold: standingThreshold
+})
 
 output serviceBusHost string = bus.outputs.host
 

@@ -13,7 +13,9 @@ param operatorPrincipalId string
 param deployerPrincipalId string
 param principalId string
 param identityName string
-param existingTopics array
+param existingEntities array
+param withMonitoring bool
+param standingThreshold int
 param pythonVersion string
 param dailyCapGb int
 
@@ -48,7 +50,8 @@ module messaging 'messaging.bicep' = {
     functionAppName: functionAppName
     principalId: principalId
     workspaceId: insights.outputs.workspaceId
-    existingTopics: existingTopics
+    existingEntities: existingEntities
+    standingThreshold: standingThreshold
   }
 }
 
@@ -67,7 +70,14 @@ module app 'function-app.bicep' = {
   }
 }
 
+// Here and not in messaging, so that the app does not wait for it.
+module monitoring 'monitoring.bicep' = if (withMonitoring) {
+  name: 'monitoring-${suffix}'
+  params: { settings: json(messaging.outputs.monitoring) }
+}
+
 output functionAppName string = app.outputs.name
 output insightsName string = insights.outputs.name
 output serviceBusHost string = messaging.outputs.serviceBusHost
 output handlers string = messaging.outputs.handlers
+output monitoring string = messaging.outputs.monitoring

@@ -1,5 +1,8 @@
 # shellcheck shell=bash
-# The steps of a deployment. A deploy.sh sources this, and calls them from the app's folder.
+# The steps of a deployment, for deploy.sh and for azd's hooks. A deploy.sh sets `here` to its folder, defines
+# find_entities, provision and verify, and then calls run from the app's folder.
+
+modules=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd -P)
 
 fail() {
   echo "deploy.sh: $*" >&2
@@ -13,12 +16,44 @@ require() {
   done
 }
 
-# New roles can take ten minutes to apply, and until then a sound step fails.
+# run SERVICE [azd-before | azd-after | PARAMETER=VALUE...]
+run() {
+  deployment="${1:0:50}-$(cksum <<<"$1" | cut -d' ' -f1)"
+  shift
+  require az bustriage
+  [[ ${1:-} != azd-* ]] || use_azd
+  : "${RESOURCE_GROUP:?}" "${ALERT_EMAIL:?}"
+  if [[ ${1:-} != azd-after ]]; then
+    # A pipeline's sign-in expires within minutes, and after that only tokens that az has cached work.
+    az account get-access-token --resource https://servicebus.azure.net/ --output none || fail "sign in with 'az login'"
+    find_entities "$@"
+  fi
+  case ${1:-} in
+    azd-before)
+      azd env set EXISTING_ENTITIES "$existing"
+      return
+      ;;
+    azd-after) ;;
+    *) provision "$@" ;;
+  esac
+  deploy_alerts
+  print_entities
+  verify
+}
+
+# azd has its own subscription and resource group, and gives its hooks the template's outputs.
+use_azd() {
+  RESOURCE_GROUP=${AZURE_RESOURCE_GROUP:?name it with azd env set}
+  az() { command az "$@" --subscription "${AZURE_SUBSCRIPTION_ID:?name it with azd env set}"; }
+  output() { printenv "$1" || fail "azd has no output $1. Run azd provision"; }
+}
+
+# New roles and workspaces can take ten minutes to work, and until then a sound step fails.
 patiently() {
   local attempt
   for attempt in 1 2 3 4 5 6 7 8 9 10; do
     "$@" && return
-    echo "Attempt $attempt of 11 failed. New roles may not apply yet, so trying again in a minute." >&2
+    echo "Attempt $attempt of 11 failed. What is new may not be ready yet, so trying again in a minute." >&2
     sleep 60
   done
   "$@"
@@ -32,14 +67,51 @@ signed_in_object_id() {
   base64 --decode <<<"$claims" | sed -n 's/.*"oid": *"\([^"]*\)".*/\1/p'
 }
 
-# deploy SERVICE TEMPLATE [PARAMETER=VALUE...]
+# list_existing GROUP NAMESPACE sets `existing` to a JSON list of this service's entities that are there.
+# The template leaves those alone. So a listing that fails must stop the deployment.
+list_existing() {
+  local in_namespace=(--resource-group "$1" --namespace-name "$2") queues topics topic names name found
+  queues=$(own_names queue list "${in_namespace[@]}") && topics=$(own_names topic list "${in_namespace[@]}") ||
+    fail "the entities of $2 could not be listed"
+  found="$queues $topics"
+  for topic in $topics; do
+    names=$(own_names topic subscription list "${in_namespace[@]}" --topic-name "${topic//\//\~}") ||
+      fail "the subscriptions of $topic could not be listed"
+    for name in $names; do found+=" $topic/$name"; done
+  done
+  existing=
+  for name in $found; do existing+="${existing:+,}\"$name\""; done
+  existing="[$existing]"
+  echo "These exist, and keep their settings: $existing"
+}
+
+own_names() {
+  local names name
+  # Resource Manager spells a slash in a name as a tilde.
+  names=$(az servicebus "$@" --query '[].name' --output tsv | tr -d '\r' | tr '~' /) || return
+  for name in $names; do
+    if grep -qiF "\"$name\"" "$here/entities.json"; then echo "$name"; fi
+  done
+}
+
+# deploy [PARAMETER=VALUE...]
 deploy() {
   local deployer
   deployer=$(signed_in_object_id) || fail "sign in with 'az login'"
-  deployment="${1:0:50}-$(cksum <<<"$1" | cut -d' ' -f1)"
-  az deployment group create --resource-group "$RESOURCE_GROUP" --name "$deployment" --template-file "$2" \
-    --output none --parameters alertEmail="$ALERT_EMAIL" deployerPrincipalId="$deployer" \
-    operatorPrincipalId="${OPERATOR_PRINCIPAL_ID:-}" "${@:3}"
+  az deployment group create --resource-group "$RESOURCE_GROUP" --name "$deployment" --template-file "$here/main.bicep" \
+    --output none --parameters alertEmail="$ALERT_EMAIL" deployerPrincipalId="$deployer" withMonitoring=false \
+    operatorPrincipalId="${OPERATOR_PRINCIPAL_ID:-}" existingEntities="$existing" "$@"
+}
+
+# Apart from the rest, since a new workspace can refuse alert rules for some minutes.
+deploy_alerts() {
+  local settings
+  settings=$(output monitoring)
+  patiently az deployment group create --resource-group "$RESOURCE_GROUP" --name "${deployment:0:45}-alerts-${deployment##*-}" \
+    --template-file "$modules/monitoring.bicep" --output none --parameters settings="$settings" ||
+    fail "everything else is deployed, but the alerts are not. Run this again"
+  echo "A new alert address gets no alerts until it is verified. Follow the mail that Azure sends to $ALERT_EMAIL,"
+  echo "then open the action group that ends in -on-call in the portal, and choose Test."
 }
 
 output() {
@@ -51,7 +123,6 @@ print_names() {
   echo "Resource group:        $RESOURCE_GROUP"
   echo "Function app:          $(output functionAppName)"
   echo "Application Insights:  $(output insightsName)"
-  print_entities
 }
 
 print_entities() {
@@ -67,14 +138,28 @@ print_entities() {
 publish_once() {
   local log status=0
   log=$(mktemp)
-  func azure functionapp publish "$1" --python 2>&1 | tee "$log" || status=1
+  func azure functionapp publish "$@" --python 2>&1 | tee "$log" || status=1
   grep -qi 'deployment was successful' "$log" || status=1
   rm "$log"
   return $status
 }
 
+# For packages that Azure's remote build cannot install in its minute.
+prebuild() {
+  local target=.python_packages/lib/site-packages
+  rm -rf "$target"
+  python -m pip install --quiet --requirement requirements.txt --target "$target" --only-binary :all: \
+    --python-version "$(output pythonVersion)" --platform manylinux2014_x86_64 --platform manylinux_2_28_x86_64 ||
+    fail "the packages could not be installed for Azure's Linux"
+}
+
 publish() {
-  patiently publish_once "$(output functionAppName)" || fail "func did not report a complete deployment"
+  local options=("$(output functionAppName)")
+  if [[ -n ${PREBUILD:-} ]]; then
+    prebuild
+    options+=(--no-build)
+  fi
+  patiently publish_once "${options[@]}" || fail "func did not report a complete deployment"
 }
 
 # Whoever could deploy can already read the namespace, so waiting would change nothing.

@@ -134,7 +134,7 @@ def check_namespace(
         if source.subscription:
             yield from _check_status(source.name, inlet)
     else:
-        yield Problem(str(source), "It does not exist.", "Create it: bustriage infra writes the Bicep.")
+        yield _missing(source)
     if not (name := endpoint.second_queue):
         return
     _, queue = _fetch(admin, Source(name))
@@ -169,6 +169,22 @@ def check_namespace(
             f"Duplicates are detected for only {window}, less than a redelivery can take.",
             "Set duplicateDetectionHistoryTimeWindow to P1D.",
         )
+
+
+def check_exists(source: Source, admin: ServiceBusAdministrationClient) -> Iterator[Problem]:
+    if not _fetch(admin, source)[1]:
+        yield _missing(source)
+
+
+def repeatable_sends(queues: Collection[str], admin: ServiceBusAdministrationClient) -> Iterator[str]:
+    """Information, since a queue that exists cannot be given duplicate detection."""
+    for name in queues:
+        if (queue := _fetch(admin, Source(name))[1]) and not queue.requires_duplicate_detection:
+            yield f"{name}: It has no duplicate detection, so a retry or a crash can repeat a ctx.send to it."
+
+
+def _missing(source: Source) -> Problem:
+    return Problem(str(source), "It does not exist.", "Create it: bustriage infra writes the Bicep.")
 
 
 def _check_status(name: str, entity: Any) -> Iterator[Problem]:

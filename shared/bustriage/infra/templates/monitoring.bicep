@@ -1,0 +1,32 @@
+metadata description = 'The alerts and the workbook of one service.'
+
+@description('The output of messaging.bicep.')
+param settings object
+
+var suffix = uniqueString(resourceGroup().id, settings.name)
+
+module alerts 'alerts.bicep' = {
+  name: 'alerts-${suffix}'
+  params: {
+    name: settings.name
+    location: settings.location
+    workspaceId: settings.workspaceId
+    namespaceId: settings.namespaceId
+    alertEmail: settings.alertEmail
+    entities: settings.entities
+    metricEntities: settings.metricEntities
+    roleName: settings.roleName
+    standingThreshold: settings.standingThreshold
+  }
+}
+
+module workbook 'workbook.bicep' = {
+  name: 'workbook-${suffix}'
+  params: {
+    name: settings.name
+    location: settings.location
+    workspaceId: settings.workspaceId
+    entities: settings.entities
+    roleName: settings.roleName
+  }
+}

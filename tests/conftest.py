@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 
@@ -50,6 +51,11 @@ def restored_environment():
     yield
     os.environ.clear()
     os.environ.update(before)
+
+
+def pytest_collection_finish():
+    # Or every collection of garbage would walk through all the libraries that the tests import.
+    gc.freeze()
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -67,7 +67,7 @@ def test_the_index_lists_every_page():
 def test_the_runbook_starts_from_every_alert():
     def first_column(page, heading):
         section = text_of(page).partition(heading)[2].partition("\n## ")[0]
-        return set(re.findall(r"^\| `([a-z-]+)` \|", section, re.MULTILINE))
+        return set(re.findall(r"`([a-z-]+)`", " ".join(re.findall(r"^\|([^|]*)", section, re.MULTILINE))))
 
     alerts = first_column("docs/reference/monitoring.md", "## Alerts")
     assert alerts

@@ -218,7 +218,7 @@ def test_message_properties():
         for keyword in node.keywords
         if keyword.arg
     }
-    written |= {"waitsFor"}
+    written |= {"waitsFor", "wasHeld"}
     written |= properties._essential_values(RetryState(message_id="", idempotency_key="")).keys()
     assert listed("formats.md", "Message properties, version 1") == written
     packed = next(row for row in table("formats.md", "Message properties, version 1") if row[0] == "`packed`")
@@ -244,7 +244,7 @@ def test_log_fields_and_events():
 
 def test_the_keys_of_files():
     assert listed("formats.md", "Exports, version 1") == literal_keys(export.to_row)
-    described = entities.describe([], {}, entities.Choices(name="app"))
+    described = entities.describe([], [], {}, entities.Choices(name="app"))
     assert listed("formats.md", "`entities.json`, version 1") == described.keys()
 
 
@@ -266,8 +266,9 @@ def test_format_versions():
 
 def test_alerts_with_their_severities():
     bicep = (PACKAGE / "infra/templates/alerts.bicep").read_text()
-    documented = {name.strip("`"): severity[0] for name, severity, _ in table("monitoring.md", "Alerts")}
-    assert documented == dict(re.findall(r"name: '([a-z-]+)'\s+severity: (\d)", bicep))
+    documented = {name.split("`")[1]: severity[0] for name, severity, _ in table("monitoring.md", "Alerts")}
+    rules = re.findall(r"name: '(?:\S+}-)?([a-z-]+?)(?:-\$\S+)?'\n(?:.*\n){,4}? +severity: (\d)", bicep)
+    assert documented == dict(rules)
 
 
 def test_metrics():

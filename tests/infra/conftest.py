@@ -6,6 +6,7 @@ import zipfile
 
 import pytest
 
+from tests.infra.deployed import build
 from tests.infra.shop import shop_app
 from tests.support import ROOT, WHEELS, program
 
@@ -30,8 +31,8 @@ module addOnly 'add-only/main.bicep' = {
 def generated(tmp_path_factory):
     """A folder with `whole` and `add-only`, written by the wheel from outside the checkout."""
     folder = tmp_path_factory.mktemp("generated")
-    build = ["build", "--quiet", "--no-index", "--find-links", WHEELS, "--wheel", ROOT, "--out-dir", folder]
-    subprocess.run([sys.executable, "-m", "uv", *build, "--python", sys.executable], check=True)
+    wheel = ["build", "--quiet", "--no-index", "--find-links", WHEELS, "--wheel", ROOT, "--out-dir", folder]
+    subprocess.run([sys.executable, "-m", "uv", *wheel, "--python", sys.executable], check=True)
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         wheel.extractall(folder / "site")
     script = "import bustriage.cli.main as m, os; assert m.__file__.startswith(os.getcwd()); m.app()"
@@ -47,8 +48,7 @@ def generated(tmp_path_factory):
 def bicep_build(generated):
     """One build, because Bicep is slow to start. It also lints, but exits with 0 on a warning."""
     (generated / "all.bicep").write_text(ALL_THREE % os.path.relpath(ROOT / "infra/main.bicep", generated))
-    command = [program("bicep"), "build", generated / "all.bicep", "--stdout", "--no-restore"]
-    return subprocess.run(command, capture_output=True, text=True)
+    return build(generated / "all.bicep")
 
 
 @pytest.fixture(scope="session")

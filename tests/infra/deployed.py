@@ -41,14 +41,20 @@ _FUNCTIONS = {
 }
 
 
+def build(file):
+    """Where .NET runs under an emulator it is sometimes killed by a signal, which says nothing of the file."""
+    command = [program("bicep"), "build", file, "--stdout", "--no-restore"]
+    built = subprocess.run(command, capture_output=True, text=True)
+    return built if built.returncode >= 0 else subprocess.run(command, capture_output=True, text=True)
+
+
 @cache
 def compiled(module):
     """`alerts` or `workbook`, from one build, because Bicep is slow to start."""
     if module != "monitoring":
         (found,) = (each for each in _declared(compiled("monitoring")) if f"'{module}-" in each["name"])
         return found["properties"]["template"]
-    command = [program("bicep"), "build", TEMPLATES / f"{module}.bicep", "--stdout", "--no-restore"]
-    built = subprocess.run(command, capture_output=True, text=True)
+    built = build(TEMPLATES / f"{module}.bicep")
     assert (built.returncode, built.stderr) == (0, "")
     return json.loads(built.stdout)
 

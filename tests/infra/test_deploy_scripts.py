@@ -40,7 +40,7 @@ STAND_INS = {
       test "$(grep -c '^bustriage smoke' "$CALLS")" -gt "${SMOKE_FAILURES:-0}"
     """,
     "sleep": "",
-    "azd": "",
+    "azd": "test -f azure.yaml",
     "python": "",
 }
 
@@ -138,6 +138,17 @@ def test_what_exists_keeps_its_settings_however_often_it_is_deployed_over(deploy
     assert app == "extractor" or cli(*write, "--sends-to-queue", "orders").returncode == 0
     assert deployed() == {lost: first[lost], **{path: first[path] | grown for path in kept}}
     assert len(first) == (5 if app == "extractor" else 11)
+
+
+@pytest.mark.parametrize("argument", ["--help", "--what-if", "namespaceName=other"])
+def test_an_argument_that_is_no_parameter_deploys_nothing(deploy, generated, argument):
+    result, calls = deploy(generated / "whole/deploy.sh", argument)
+    assert (result.returncode, calls) == (1, "")
+
+
+def test_check_gets_the_names_that_were_deployed(deploy, generated, tmp_path):
+    (tmp_path / "bustriage").write_text('#!/bin/sh\necho "$1 $OrdersQueue" >> "$CALLS"')
+    assert "check orders" in deploy(generated / "whole/deploy.sh")[1]
 
 
 def test_nothing_is_deployed_if_what_exists_cannot_be_listed(deploy, generated):

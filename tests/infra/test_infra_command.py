@@ -51,7 +51,7 @@ def test_entities_follow_the_handlers_and_their_policies(entities):
     assert longer == {"events": "P12D", "billing": "P12D", "events.billing.retry": "P12D"}
     assert len(entities["topics"]) == 1
     assert entities["appSettings"] == {"OrdersQueue": "orders", "OrdersRetries": "orders-later"}
-    assert entities["connections"] == ["Billing", "ServiceBus", "Views"]
+    assert entities["connections"] == ["Billing", "ServiceBus", "Views", "Outgoing"]
 
 
 def test_the_app_may_send_only_to_retry_queues_and_what_was_named(entities):
@@ -81,7 +81,7 @@ def test_the_emulator_config_is_within_its_documented_limits(out):
 
 def test_a_second_run_keeps_the_options_and_anything_edited(tmp_path):
     app, out = shop_app(tmp_path), tmp_path / "out"
-    infra(app, out, "--add-only", "--connection", "billing")
+    infra(app, out, "--add-only", "--connection", "billing", "--sends-to-queue", "first")
     main = out / "main.bicep"
     main.write_bytes(main.read_bytes().replace(b"\n", b"\r\n"))
     assert [(s["name"], s["create"]) for s in infra(app, out)["subscriptions"]] == [("billing", False)]
@@ -90,7 +90,7 @@ def test_a_second_run_keeps_the_options_and_anything_edited(tmp_path):
     refused = cli("infra", app, "--out", out, "--whole")
     assert (refused.returncode, "main.bicep" in refused.stderr, main.read_text()) == (2, True, "// mine")
     assert not json.loads((out / "entities.json").read_text())["subscriptions"][0]["create"]
-    infra(app, out, "--force")
+    assert infra(app, out, "--force", "--sends-to-queue", "second")["sendsTo"]["queues"] == ["first", "second"]
     assert main.read_text() != "// mine"
 
 

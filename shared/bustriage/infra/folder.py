@@ -1,5 +1,6 @@
 """The output folder, and its record of which files in it are ours to replace."""
 
+import json
 from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
@@ -30,6 +31,14 @@ def read_record(folder: Path) -> Record | None:
         raise ConfigurationError(
             f"{path} is damaged or from a newer bustriage. Restore it, or delete it and repeat the options"
         ) from None
+
+
+def earlier_settings(folder: Path) -> dict[str, str]:
+    """The app settings that entity names came from when the folder was last written."""
+    try:
+        return dict(json.loads((folder / "entities.json").read_bytes())["appSettings"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
 
 
 def write(folder: Path, files: Mapping[str, str], choices: Choices, *, force: bool) -> None:

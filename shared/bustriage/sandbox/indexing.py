@@ -119,6 +119,11 @@ def plain_triggers(app: func.FunctionApp, warn: Callable[[str], object] = lambda
     return [trigger for trigger in triggers if not trigger.endpoint]
 
 
+def output_connections(app: func.FunctionApp) -> set[str]:
+    bindings = (each.get_dict_repr() for function in functions_of(app) for each in function.get_bindings())
+    return {each.get("connection") or "ServiceBus" for each in bindings if each["type"] == "serviceBus"}
+
+
 def _bus_functions(app: func.FunctionApp) -> list[Any]:
     return [function for function in functions_of(app) if function.get_trigger().type == "serviceBusTrigger"]
 

@@ -3,6 +3,8 @@
 # find_entities, provision and verify, and then calls run from the app's folder.
 
 modules=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd -P)
+# azd starts its hooks in the folder of azure.yaml.
+started_in=$PWD
 
 fail() {
   echo "deploy.sh: $*" >&2
@@ -21,7 +23,10 @@ run() {
   deployment="${1:0:50}-$(cksum <<<"$1" | cut -d' ' -f1)"
   shift
   require az bustriage
-  [[ ${1:-} != azd-* ]] || use_azd
+  case ${1:-} in
+    azd-before | azd-after) use_azd ;;
+    *) accept_parameters "$@" ;;
+  esac
   : "${RESOURCE_GROUP:?}" "${ALERT_EMAIL:?}"
   if [[ ${1:-} != azd-after ]]; then
     # A pipeline's sign-in expires within minutes, and after that only tokens that az has cached work.
@@ -30,7 +35,7 @@ run() {
   fi
   case ${1:-} in
     azd-before)
-      azd env set EXISTING_ENTITIES "$existing"
+      cd "$started_in" && azd env set EXISTING_ENTITIES "$existing"
       return
       ;;
     azd-after) ;;
@@ -39,6 +44,18 @@ run() {
   deploy_alerts
   print_entities
   verify
+}
+
+accept_parameters() {
+  local argument
+  for argument; do
+    case $argument in
+      namespaceName=* | namespaceResourceGroup=* | existingEntities=*)
+        fail "${argument%%=*} comes from NAMESPACE and NAMESPACE_RESOURCE_GROUP" ;;
+      [a-z]*=*) ;;
+      *) fail "'$argument' is not a parameter of main.bicep, such as standingThreshold=500. Nothing was deployed" ;;
+    esac
+  done
 }
 
 # azd has its own subscription and resource group, and gives its hooks the template's outputs.
@@ -154,8 +171,9 @@ prebuild() {
 }
 
 publish() {
-  local options=("$(output functionAppName)")
-  if [[ -n ${PREBUILD:-} ]]; then
+  local options
+  options=("$(output functionAppName)")
+  if [[ ${PREBUILD:-} == 1 ]]; then
     prebuild
     options+=(--no-build)
   fi

@@ -14,7 +14,7 @@ import azure.functions as func
 from benchmarks.workloads import HOUR, MINUTE, RECYCLED, START, Deployment, fail, host_for, play
 from bustriage import Category, Context, MessageProcessingError, Triage
 from bustriage.messages.message import Message
-from bustriage.pipeline.record import Step
+from bustriage.pipeline.records.record import Step
 from bustriage.sandbox.host import Host
 
 STEADY = Deployment("4 instances", 4)

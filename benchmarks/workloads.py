@@ -11,7 +11,7 @@ import httpx
 
 from bustriage import Context, PollAgain, Triage
 from bustriage.messages.message import Message
-from bustriage.pipeline.record import Step
+from bustriage.pipeline.records.record import Step
 from bustriage.sandbox.broker import DEAD_LETTERS, Broker
 from bustriage.sandbox.clock import SkippingClock
 from bustriage.sandbox.host import Host

@@ -24,10 +24,10 @@ from bustriage.messages import properties, send_ids
 from bustriage.messages.message import Message
 from bustriage.messages.state import RetryState
 from bustriage.operations.changes import journal
-from bustriage.operations.changes.repair import Repair, RepairError
+from bustriage.operations.changes.repairs.repair import Repair, RepairError
 from bustriage.operations.letters import export
-from bustriage.pipeline.logs import log_event
-from bustriage.pipeline.record import Record
+from bustriage.pipeline.records.logs import log_event
+from bustriage.pipeline.records.record import Record
 from bustriage.policy.policy import OPTION_TYPES
 from tests.support import ROOT
 
@@ -260,7 +260,7 @@ def test_format_versions():
         "Inbox tables": sql.tables.VERSION,
         "Fingerprints": int(fingerprint.VERSION.removeprefix("v")),
         "entities.json": entities.VERSION,
-        folder.RECORD: folder.Record.model_fields["version"].default,
+        folder.RECORD: folder.FolderRecord.model_fields["version"].default,
     }
 
 

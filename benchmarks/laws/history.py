@@ -91,7 +91,7 @@ class Job:
     given_up_in: Delivery | None = None
     # It was a dead letter of a held session, which an operator sent back or dropped.
     was_held: bool = False
-    is_skipped: bool = False
+    skipped_at: float | None = None
     resumes: int = 0
     # It never reached the app, which therefore learns of its letter late.
     expired_unseen: bool = False

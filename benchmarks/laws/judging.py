@@ -196,11 +196,12 @@ def judge(history: History) -> dict[int, str]:
 
 
 def _effects_are_a_prefix(job: Job, history: History) -> Iterator[str]:
-    """No later message is even called before it is done, and after the last resume it is."""
+    """No later message is even called before it is done or skipped, and after the last resume it is."""
     if job.outcome not in ("completed", "skipped"):
         yield f"is {job.outcome} after the last resume: {job.letter_text}"
     done = [run.began for copy in history.copies_of(job) for run in copy.runs if run.outcome == "done"]
-    for later in history.jobs[job.number + 1 :] if not job.is_skipped else ():
+    done += [] if job.skipped_at is None else [job.skipped_at]
+    for later in history.jobs[job.number + 1 :]:
         is_behind = (later.place[0], later.session) == (job.place[0], job.session) and later.work != job.work
         calls = (run for run in later.runs if run.outcome in ("done", "poll") or run.failed_call)
         if is_behind and any(run.began < min(done, default=math.inf) for run in calls):

@@ -1,6 +1,7 @@
 """Resumes held sessions, with interruptions. It sends what `sessions resume` sends, but past the SDK."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from random import Random
 
@@ -16,8 +17,8 @@ from bustriage.sandbox.entity import Stored
 
 
 class Operator:
-    def __init__(self, history: History, broker: Broker, random: Random) -> None:
-        self._history, self._broker, self._random = history, broker, random
+    def __init__(self, history: History, broker: Broker, random: Random, second: Callable[[], float]) -> None:
+        self._history, self._broker, self._random, self._second = history, broker, random, second
 
     def resume(self, *, may_stop: bool) -> bool:
         """One round for every held session. False if there was none."""
@@ -48,16 +49,16 @@ class Operator:
             )
             has_failed = role_of(each.message, holds=True) is Role.FAILED
             if has_failed and (job.wave.flaw or job.resumes > 1):
-                job.is_skipped = True
+                job.skipped_at = self._second()
             else:
                 job.resumes += has_failed
                 copy = replace(each.message, message_id=letters[each].derive_id("resume"), time_to_live=None)
                 broker.send(
                     queue, next(resubmitted(letters[each], copy, Sending(by=""), broker.now(), saw)), each.tag
                 )
-            if may_stop and self._random.random() < 0.1 and not job.is_skipped:
+            if may_stop and self._random.random() < 0.1 and job.skipped_at is None:
                 return True
-            if each is not messages[-1] or job.is_skipped:
+            if each is not messages[-1] or job.skipped_at is not None:
                 dead.remove(each)
         broker.send(queue, closing_message(Source(queue), session, saw._replace(is_closing=True)))
         for each in stored:

@@ -58,7 +58,7 @@ class _Play:
         )
         host.broker.add_queue(SINK, EntitySettings(duplicate_window=HORIZON))
         self._operator, self._mishap_chance = (
-            Operator(self._history, host.broker, self._random),
+            Operator(self._history, host.broker, self._random, self._second),
             scenario.mishap_chance,
         )
         host.intercept = self._begin_delivery
@@ -79,7 +79,7 @@ class _Play:
         await host.stop()
         host.results()
         for job, result in zip(history.jobs, results, strict=True):
-            job.outcome = "skipped" if job.is_skipped else result.outcome
+            job.outcome = result.outcome if job.skipped_at is None else "skipped"
             if letter := result.dead_letter:
                 job.letter_reason, job.letter_text = letter.reason, letter.description
         history.received = {stored.message.body.decode() for stored in host.broker.entity(SINK)}

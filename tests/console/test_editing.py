@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bustriage.messages.body import Body
 from bustriage.messages.message import Message
-from bustriage.operations.changes.editing import editable, edited
+from bustriage.operations.changes.repairs.editing import editable, edited
 from tests.support.letters import ENCODINGS
 
 OLD, NEW = "OLDWORD", "new wörd"

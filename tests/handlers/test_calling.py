@@ -85,9 +85,9 @@ async def test_a_handler_runs_under_its_own_invocation_id(monkeypatch):
         ids[task] = ids.get(asyncio.current_task())
         return task
 
-    async def invoke(trigger, stored, *rest, call=binding.call):
-        ids[asyncio.current_task()] = stored.message.body.decode()
-        await call(trigger, stored, *rest)
+    async def invoke(trigger, messages, *rest, call=binding.call):
+        ids[asyncio.current_task()] = messages[0].message.body.decode()
+        await call(trigger, messages, *rest)
 
     async def handler(body: str):
         seen.append((body, ids.get(asyncio.current_task())))

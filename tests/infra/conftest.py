@@ -8,7 +8,7 @@ import pytest
 
 from tests.infra.deployed import build
 from tests.infra.shop import shop_app
-from tests.support import ROOT, WHEELS, program
+from tests.support import ROOT, WHEELS
 
 ALL_THREE = """
 module extractor '%s' = {

@@ -42,7 +42,7 @@ _FUNCTIONS = {
 
 
 def build(file):
-    """Where .NET runs under an emulator it is sometimes killed by a signal, which says nothing of the file."""
+    """Under an emulator .NET is sometimes killed by a signal, which says nothing of the file."""
     command = [program("bicep"), "build", file, "--stdout", "--no-restore"]
     built = subprocess.run(command, capture_output=True, text=True)
     return built if built.returncode >= 0 else subprocess.run(command, capture_output=True, text=True)

@@ -90,7 +90,10 @@ def test_a_second_run_keeps_the_options_and_anything_edited(tmp_path):
     refused = cli("infra", app, "--out", out, "--whole")
     assert (refused.returncode, "main.bicep" in refused.stderr, main.read_text()) == (2, True, "// mine")
     assert not json.loads((out / "entities.json").read_text())["subscriptions"][0]["create"]
-    assert infra(app, out, "--force", "--sends-to-queue", "second")["sendsTo"]["queues"] == ["first", "second"]
+    assert infra(app, out, "--force", "--sends-to-queue", "second")["sendsTo"]["queues"] == [
+        "first",
+        "second",
+    ]
     assert main.read_text() != "// mine"
 
 

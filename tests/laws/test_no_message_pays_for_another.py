@@ -97,14 +97,10 @@ def with_bad_messages_in_a_declared_dependency(healthy_every, deployment):
 
 @on_each_deployment
 @pytest.mark.parametrize("healthy_every", [MINUTE, 5 * MINUTE])
-def test_bad_messages_in_a_declared_dependency_hold_healthy_ones_only_briefly(healthy_every, deployment):
-    scene, _, healthy = with_bad_messages_in_a_declared_dependency(healthy_every, deployment)
+def test_bad_messages_in_a_declared_dependency_hold_others_briefly_and_end_in_an_hour(
+    healthy_every, deployment
+):
+    scene, bad, healthy = with_bad_messages_in_a_declared_dependency(healthy_every, deployment)
     assert scene.longest_wait(healthy) <= MAX_DELAY
-
-
-@on_each_deployment
-@pytest.mark.parametrize("healthy_every", [MINUTE, 5 * MINUTE])
-def test_bad_messages_in_a_declared_dependency_end_in_about_an_hour(healthy_every, deployment):
-    scene, bad, _ = with_bad_messages_in_a_declared_dependency(healthy_every, deployment)
     assert scene.outcomes(bad) == {"dead-lettered": 300}
     assert max(scene.calls[job][-1] - scene.sent_at[job] for job in bad) <= BUG_WINDOW + 2 * MAX_DELAY

@@ -77,15 +77,16 @@ def test_time_spent_queueing_for_a_rate_is_not_part_of_the_window(deployment):
     random, outage_at = Random(0), HOUR * bool(deployment.get("instances", 1) > 1)
 
     async def work(job, ctx):
-        async with ctx.dependency("api", rate=1 / MINUTE):
+        async with ctx.dependency("api", rate=1 / (5 * MINUTE)):
             scene.note_call(job)
             if 0 <= scene.second - outage_at < 30 * MINUTE or random.random() < 0.2:
                 raise http_error(503)
 
     scene = Scene(work, **deployment)
-    scene.send_many("order", 600)
+    # Ten hours of turns, against a window of six.
+    scene.send_many("order", 120)
     scene.run(until=30 * HOUR)
-    assert scene.outcomes() == {"completed": 600}
+    assert scene.outcomes() == {"completed": 120}
 
 
 @on_each_deployment

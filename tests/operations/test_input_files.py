@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bustriage.messages.message import Message
-from bustriage.operations.changes.replacement import Replacement
+from bustriage.operations.changes.repairs.replacement import Replacement
 from bustriage.operations.letters import export
 from bustriage.policy.policy import ConfigurationError
 

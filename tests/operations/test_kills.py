@@ -9,7 +9,7 @@ import pytest
 
 from bustriage.messages.message import Message
 from bustriage.operations.changes.release import Release
-from bustriage.operations.changes.repair import Repair
+from bustriage.operations.changes.repairs.repair import Repair
 from bustriage.operations.changes.resubmit import Resubmit
 from bustriage.operations.changes.resubmit_export import ResubmitExport
 from bustriage.operations.letters import export

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bustriage.messages.message import Message
-from bustriage.operations.changes.repair import Repair, RepairError
+from bustriage.operations.changes.repairs.repair import Repair, RepairError
 from bustriage.operations.letters.display import diff
 from bustriage.policy.policy import ConfigurationError
 from tests.support.letters import ENCODINGS, letter

@@ -96,7 +96,7 @@ class Raised:
 
     @property
     def came_of_reading_the_body(self) -> bool:
-        return any(module_of(frame) == "bustriage.handlers.body" for frame, _ in self.frames())
+        return any(module_of(frame) == "bustriage.handlers.functions.body" for frame, _ in self.frames())
 
     def passed_through(self, *packages: str) -> bool:
         return any(package_of(frame) in packages for frame, _ in self.frames())

@@ -18,7 +18,13 @@ from bustriage.infra import folder
 from bustriage.infra.entities import Choices, Json, PlainTrigger, describe
 from bustriage.infra.files import render
 from bustriage.policy.policy import ConfigurationError
-from bustriage.sandbox.indexing import endpoints_of, functions_of, load_app, output_connections, plain_triggers
+from bustriage.sandbox.indexing import (
+    endpoints_of,
+    functions_of,
+    load_app,
+    output_connections,
+    plain_triggers,
+)
 
 
 def infra(
@@ -59,7 +65,11 @@ def infra(
         # Forgetting --add-only on a later run must not take over the user's own entities.
         record = folder.read_record(out)
         # Each connection's folder needs a name of its own, or their alerts would replace each other.
-        choices = record.choices if record else Choices(name=f"{directory.resolve().name} {connection or ''}".strip())
+        choices = (
+            record.choices
+            if record
+            else Choices(name=f"{directory.resolve().name} {connection or ''}".strip())
+        )
         for key in ("sends_to_queue", "sends_to_topic"):
             given[key] = list(dict.fromkeys([*getattr(choices, key), *(given[key] or ())]))
         choices = replace(choices, **{key: value for key, value in given.items() if value not in (None, [])})
@@ -85,7 +95,9 @@ def infra(
         exports = "configure_telemetry" in code and HostJson(directory).get("telemetryMode") is not None
     for setting, value in earlier.items():
         if settings.get(setting, value) != value:
-            terminal.out.print(f"%{setting}% was {value} before, so this names another entity.", style="yellow")
+            terminal.out.print(
+                f"%{setting}% was {value} before, so this names another entity.", style="yellow"
+            )
     _report(entities, choices, out, exports_telemetry=exports)
 
 

@@ -12,7 +12,7 @@ from bustriage.cli.dlq.request import Entity, Locating
 from bustriage.cli.terminal import err, escaped, out, print_json, wrapped
 from bustriage.messages.state import timestamp
 from bustriage.operations.changes.plan import Sending, login_name
-from bustriage.operations.changes.repair import Repair
+from bustriage.operations.changes.repairs.repair import Repair
 from bustriage.operations.changes.resume import Resume
 from bustriage.operations.checks.sessions import SessionList
 from bustriage.operations.letters.sessions import Session

@@ -14,8 +14,8 @@ from bustriage.console.view import View
 from bustriage.operations.changes.discard import Discard
 from bustriage.operations.changes.plan import Plan, Sending
 from bustriage.operations.changes.release import Release
-from bustriage.operations.changes.repair import Repair
-from bustriage.operations.changes.replacement import Replacement
+from bustriage.operations.changes.repairs.repair import Repair
+from bustriage.operations.changes.repairs.replacement import Replacement
 from bustriage.operations.changes.resubmit import Resubmit
 from bustriage.operations.changes.resume import Resume
 from bustriage.operations.letters.selection import TIME_FILTERS, Selection

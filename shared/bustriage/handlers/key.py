@@ -13,8 +13,8 @@ from pydantic_core import to_jsonable_python
 from bustriage.classification.categories import Category
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.handlers.context import Context
-from bustriage.handlers.functions import parameters_to_pass
-from bustriage.handlers.signature import Signature
+from bustriage.handlers.functions.inspection import parameters_to_pass
+from bustriage.handlers.functions.signature import Signature
 from bustriage.messages.message import Delivery, Source
 from bustriage.messages.state import RetryState
 

@@ -11,15 +11,15 @@ from bustriage.classification.categories import Category
 from bustriage.classification.classifier import Classification, classify
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.handlers.batch import Batch
-from bustriage.handlers.body import Decode, UnknownTypeError, decoded
-from bustriage.handlers.callee import Callee
 from bustriage.handlers.context import Context
-from bustriage.handlers.functions import is_generator
+from bustriage.handlers.functions.body import Decode, UnknownTypeError, decoded
+from bustriage.handlers.functions.inspection import is_generator
+from bustriage.handlers.functions.signature import HostTypes, Signature
+from bustriage.handlers.functions.user_function import UserFunction
 from bustriage.handlers.inbox import BaseInbox
 from bustriage.handlers.key import KeyFunction
 from bustriage.handlers.resources.registry import Need, Resources
 from bustriage.handlers.sending import encode
-from bustriage.handlers.signature import HostTypes, Signature
 from bustriage.messages.message import SYSTEM_PROPERTIES, Delivery
 from bustriage.messages.state import RetryState
 from bustriage.policy.policy import ConfigurationError, Policy
@@ -32,12 +32,12 @@ By = str | Callable[..., object]
 
 
 class Route(NamedTuple):
-    handler: Callee
+    handler: UserFunction
     signature: Signature
     policy: Policy
     resources: Resources
     decode: Decode | None = None
-    on_dead_letter: Callee | None = None
+    on_dead_letter: UserFunction | None = None
     # The resources that the hook asks for, by keyword.
     hook_needs: Callable[[], Mapping[str, Need]] = dict
     # Why the message has no handler, if it has none.
@@ -119,7 +119,7 @@ def make_route(
     signature = Signature(
         function, name, host_types, resources, decodes=decode is not None, is_batch=is_batch
     )
-    route = Route(Callee(function), signature, policy, resources, decode, is_batch=is_batch)
+    route = Route(UserFunction(function), signature, policy, resources, decode, is_batch=is_batch)
     if is_batch:
         resources.lent.add(Batch)
     if (key := options.get("key")) is not None:
@@ -145,7 +145,7 @@ def make_route(
         if is_generator(on_dead_letter):
             raise ConfigurationError(f"Handler {name}: on_dead_letter is a generator, so it would do no work")
         needs = cache(partial(resources.keywords_for, on_dead_letter, f"Handler {name}'s hook", set(passed)))
-        return route._replace(on_dead_letter=Callee(on_dead_letter, is_hook=True), hook_needs=needs)
+        return route._replace(on_dead_letter=UserFunction(on_dead_letter, is_hook=True), hook_needs=needs)
     return route
 
 

@@ -97,7 +97,7 @@ def describe(
             if read.source.subscription
         ],
         "sendsTo": {"queues": list(choices.sends_to_queue), "topics": list(choices.sends_to_topic)},
-        # A deployed app's plain triggers have their roles, and without --connection may read another namespace.
+        # A deployed app's plain triggers have roles, and without --connection may read another namespace.
         "roles": _roles(handled if choices.add_only and not choices.connection else reads, choices),
     }
 

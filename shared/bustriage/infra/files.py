@@ -25,7 +25,9 @@ def render(entities: Json, choices: Choices, app_from_folder: PurePath) -> dict[
         "CHECK_OPTIONS": " ".join([check, *(f"--sends-to-queue {name}" for name in choices.sends_to_queue)]),
         # So that it looks at the entities that were deployed, whatever local.settings.json names.
         "SETTINGS": "".join(
-            f"{name}={shlex.quote(value)} " for name, value in entities["appSettings"].items() if name.isidentifier()
+            f"{name}={shlex.quote(value)} "
+            for name, value in entities["appSettings"].items()
+            if name.isidentifier()
         ),
         "SERVICE": choices.name,
         "APP": shlex.quote(app_from_folder.as_posix()),

@@ -14,19 +14,19 @@ from bustriage.policy.policy import ConfigurationError
 RECORD = "bustriage-infra.json"
 
 
-class Record(BaseModel):
+class FolderRecord(BaseModel):
     version: Literal[1] = 1
     choices: Choices
     # Each written file's digest, by its path.
     files: dict[str, str]
 
 
-def read_record(folder: Path) -> Record | None:
+def read_record(folder: Path) -> FolderRecord | None:
     path = folder / RECORD
     if not path.exists():
         return None
     try:
-        return Record.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
+        return FolderRecord.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
     except ValidationError:
         raise ConfigurationError(
             f"{path} is damaged or from a newer bustriage. Restore it, or delete it and repeat the options"
@@ -66,7 +66,7 @@ def write(folder: Path, files: Mapping[str, str], choices: Choices, *, force: bo
     for name in earlier.keys() - files.keys():
         if present.get(name) == earlier[name]:
             (folder / name).unlink()
-    text = Record(choices=choices, files=digests).model_dump_json(indent=2)
+    text = FolderRecord(choices=choices, files=digests).model_dump_json(indent=2)
     (folder / RECORD).write_text(f"{text}\n", encoding="utf-8", newline="\n")
 
 

@@ -8,10 +8,10 @@ from time import monotonic
 from typing import Protocol
 
 from bustriage.handlers import probe
-from bustriage.handlers.body import decoded
 from bustriage.handlers.context import Context, Notes
 from bustriage.handlers.dependency import Gate, NoGate
 from bustriage.handlers.endpoint import Endpoint
+from bustriage.handlers.functions.body import decoded
 from bustriage.handlers.key import scoped
 from bustriage.handlers.outbox import Outbox
 from bustriage.handlers.sending import encode

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from bustriage.classification.classifier import Classification, classify
 from bustriage.classification.description import safe_stack
-from bustriage.handlers.body import UnknownTypeError
+from bustriage.handlers.functions.body import UnknownTypeError
 from bustriage.messages.message import Message
 from bustriage.messages.properties import producer_properties
 from bustriage.policy.policy import Policy

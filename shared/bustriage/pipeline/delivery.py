@@ -8,14 +8,14 @@ from bustriage.messages.message import Delivery
 from bustriage.messages.restore import state_of
 from bustriage.pipeline.admit import admit
 from bustriage.pipeline.attempt import Attempt, Received
-from bustriage.pipeline.batch import deliver_batch
-from bustriage.pipeline.call import call
+from bustriage.pipeline.batches.delivery import deliver_batch
+from bustriage.pipeline.calling.call import call
+from bustriage.pipeline.calling.outcome import Call
 from bustriage.pipeline.finish import finish
-from bustriage.pipeline.logs import log
-from bustriage.pipeline.outcome import Call
-from bustriage.pipeline.record import Record
+from bustriage.pipeline.records.logs import log
+from bustriage.pipeline.records.record import Record
 from bustriage.pipeline.runtime import Runtime
-from bustriage.pipeline.sessions import deliver_in_session
+from bustriage.pipeline.sessions.delivery import deliver_in_session
 from bustriage.policy.decision import Admitted, Decision
 
 

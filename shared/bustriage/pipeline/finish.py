@@ -6,12 +6,12 @@ from random import Random
 from bustriage.messages.outgoing import dead_letter_fields
 from bustriage.pipeline import settling
 from bustriage.pipeline.attempt import Attempt, Work
-from bustriage.pipeline.call import NO_HOOK_CALL, call_hook
-from bustriage.pipeline.logs import log_event
-from bustriage.pipeline.once import look_up
-from bustriage.pipeline.outcome import Call
-from bustriage.pipeline.record import Record
-from bustriage.pipeline.recording import Settled, make_record
+from bustriage.pipeline.calling.call import NO_HOOK_CALL, call_hook
+from bustriage.pipeline.calling.once import look_up
+from bustriage.pipeline.calling.outcome import Call
+from bustriage.pipeline.records.logs import log_event
+from bustriage.pipeline.records.record import Record
+from bustriage.pipeline.records.recording import Settled, make_record
 from bustriage.pipeline.scheduling import schedule
 from bustriage.policy.decide import decide, give_up_unscheduled
 from bustriage.policy.decision import (

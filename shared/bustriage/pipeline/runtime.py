@@ -8,7 +8,7 @@ from random import Random
 from bustriage.handlers.resources.shared import SharedResources
 from bustriage.health.tracker import Trackers
 from bustriage.messages.message import Source
-from bustriage.pipeline.record import Record
+from bustriage.pipeline.records.record import Record
 from bustriage.ports import Background, Clock, Peeker, Sender, Settler
 
 # Wraps one attempt, given the W3C trace parent. It yields where to report the attempt's record.

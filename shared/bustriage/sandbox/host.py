@@ -15,7 +15,7 @@ import azure.functions as func
 from bustriage.adapters.functions.invocation import observe
 from bustriage.handlers.resources.provider import key_of, type_name
 from bustriage.messages.message import Message, Source
-from bustriage.pipeline.record import Record
+from bustriage.pipeline.records.record import Record
 from bustriage.pipeline.runtime import Runtime
 from bustriage.policy.deadlines import HostLimits
 from bustriage.policy.policy import ConfigurationError

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, Literal, Self
 
 from bustriage.messages.message import DESCRIPTION, REASON, Message
-from bustriage.pipeline.record import Record, Step
+from bustriage.pipeline.records.record import Record, Step
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from bustriage.handlers.callee import Arguments, Callee, CallResult
 from bustriage.handlers.context import Context
 from bustriage.handlers.dependency import Postponed
+from bustriage.handlers.functions.user_function import Arguments, CallResult, UserFunction
 from bustriage.handlers.outbox import AnyOutbox
 from bustriage.handlers.resources.scope import Scope
 from bustriage.handlers.route import Route, Routes
@@ -17,9 +17,9 @@ from bustriage.ports import Clock
 OnError = Callable[[BaseException], None]
 
 
-class _WatchedCallee(Callee):
+class _WatchedUserFunction(UserFunction):
     def __init__(
-        self, callee: Callee, on_error: OnError, before_call: Callable[[], None] = lambda: None
+        self, callee: UserFunction, on_error: OnError, before_call: Callable[[], None] = lambda: None
     ) -> None:
         self._before_call = before_call
         self._callee = callee
@@ -55,8 +55,8 @@ class WatchedRoutes:
 
     def choose(self, delivery: Delivery, state: RetryState, context: Callable[[], Context]) -> Route:
         route, on_error = self.routes.choose(delivery, state, context), self.on_error[delivery.lock_token]
-        hook = route.on_dead_letter and _WatchedCallee(route.on_dead_letter, on_error)
+        hook = route.on_dead_letter and _WatchedUserFunction(route.on_dead_letter, on_error)
         return route._replace(
-            handler=_WatchedCallee(route.handler, on_error, self.before_handler),
+            handler=_WatchedUserFunction(route.handler, on_error, self.before_handler),
             on_dead_letter=hook,
         )

@@ -2,7 +2,7 @@
 
 from bustriage.messages.message import Message, Source
 from bustriage.messages.state import Intervention, PastAttempt
-from bustriage.pipeline.record import Record, Step
+from bustriage.pipeline.records.record import Record, Step
 from bustriage.policy.decision import Stop
 from bustriage.policy.incidents import Status
 from bustriage.sandbox.indexing import load_app, load_settings

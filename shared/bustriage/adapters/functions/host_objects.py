@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import azure.functions as func
 from azure.functions.servicebus import ServiceBusMessage
 
-from bustriage.handlers.signature import HostTypes
+from bustriage.handlers.functions.signature import HostTypes
 from bustriage.messages.message import SYSTEM_PROPERTIES, Delivery
 from bustriage.messages.properties import producer_properties
 from bustriage.messages.state import RetryState, timestamp

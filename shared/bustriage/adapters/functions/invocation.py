@@ -12,11 +12,11 @@ import azure.functions as func
 from bustriage.adapters.functions.batch_fields import with_own_fields
 from bustriage.adapters.functions.host_objects import Invocation
 from bustriage.adapters.functions.settlement import session_in_flight
-from bustriage.handlers.callee import prepare_thread
 from bustriage.handlers.endpoint import Endpoint
+from bustriage.handlers.functions.user_function import prepare_thread
 from bustriage.messages.message import SYSTEM_PROPERTIES, TRACE, Delivery, Message, Source
 from bustriage.pipeline.delivery import process, process_batch
-from bustriage.pipeline.record import Record
+from bustriage.pipeline.records.record import Record
 from bustriage.pipeline.runtime import Runtime
 
 # The attribute under which a trigger function shows its endpoint to the tools that read an app.

@@ -7,7 +7,7 @@ from opentelemetry import metrics, trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from bustriage.messages.message import Source
-from bustriage.pipeline.record import Record, Step
+from bustriage.pipeline.records.record import Record, Step
 
 SCOPE = "bustriage"
 _ON_SPANS = ("entity", "messageId", "attempt", "action", "category", "fingerprint", "dependency")

@@ -15,8 +15,8 @@ from bustriage.cli.dlq.request import Entity
 from bustriage.operations.changes.discard import Discard
 from bustriage.operations.changes.plan import Plan, Sending, login_name
 from bustriage.operations.changes.release import Release
-from bustriage.operations.changes.repair import Repair
-from bustriage.operations.changes.replacement import Replacement
+from bustriage.operations.changes.repairs.repair import Repair
+from bustriage.operations.changes.repairs.replacement import Replacement
 from bustriage.operations.changes.resubmit import Resubmit
 from bustriage.operations.changes.resubmit_export import ResubmitExport
 from bustriage.operations.namespace.location import Location, State

@@ -16,20 +16,22 @@ _SEPARATOR = re.compile(r"[\s,]*")
 
 
 @dataclass(frozen=True, slots=True)
-class Body:
+class InputBody:
     unit: Literal["line", "element"]
     number: int
     # Bytes, so that a wrongly encoded body reaches the app as it would in Azure.
     content: bytes
 
 
-def read_bodies(path: Path) -> list[Body]:
+def read_bodies(path: Path) -> list[InputBody]:
     """A body for each non-empty line, unless the whole file is one JSON array or object."""
     content = path.read_bytes()
     if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         raise ConfigurationError(f"{path} is UTF-16: save it as UTF-8")
     content = content.removeprefix(BOM_UTF8)
-    lines = [Body("line", n, line) for n, line in enumerate(content.splitlines(), start=1) if line.strip()]
+    lines = [
+        InputBody("line", n, line) for n, line in enumerate(content.splitlines(), start=1) if line.strip()
+    ]
     is_named_json = path.suffix.lower() == ".json"
     if not lines or (len(lines) == 1 and not is_named_json):
         return lines
@@ -42,8 +44,8 @@ def read_bodies(path: Path) -> list[Body]:
             raise ConfigurationError(f"{path} looks like a JSON array, but {problem}")
         return lines
     if first.startswith(b"["):
-        return [Body("element", n, element) for n, element in enumerate(_elements(text), start=1)]
-    return [Body("line", lines[0].number, content.strip())]
+        return [InputBody("element", n, element) for n, element in enumerate(_elements(text), start=1)]
+    return [InputBody("line", lines[0].number, content.strip())]
 
 
 def _text(content: bytes) -> str:

@@ -10,8 +10,8 @@ from rich.text import Text
 
 from bustriage.classification.classifier import classify
 from bustriage.cli.terminal import elapsed, escaped, out
-from bustriage.pipeline.logs import logger
-from bustriage.pipeline.record import Record, Step
+from bustriage.pipeline.records.logs import logger
+from bustriage.pipeline.records.record import Record, Step
 from bustriage.sandbox.host import Host
 from bustriage.sandbox.results import Result
 

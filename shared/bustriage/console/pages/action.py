@@ -14,7 +14,7 @@ from bustriage.console.pages.message import look_up
 from bustriage.console.pages.rendering import render
 from bustriage.console.state import console_of
 from bustriage.console.view import View
-from bustriage.operations.changes.editing import edited
+from bustriage.operations.changes.repairs.editing import edited
 from bustriage.operations.changes.watcher import why_unwatchable
 from bustriage.operations.problems import OperationError
 

@@ -11,7 +11,7 @@ from bustriage.console.state import Console, console_of
 from bustriage.console.view import View
 from bustriage.messages.message import DESCRIPTION, REASON
 from bustriage.messages.properties import PREFIX
-from bustriage.operations.changes.editing import editable, edited
+from bustriage.operations.changes.repairs.editing import editable, edited
 from bustriage.operations.letters.display import diff, formatted
 from bustriage.operations.letters.export import to_row
 from bustriage.operations.letters.letter import Letter

@@ -13,7 +13,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 from bustriage.handlers.context import Context
-from bustriage.handlers.functions import as_written, is_generator, resolved
+from bustriage.handlers.functions.inspection import as_written, is_generator, resolved
 from bustriage.policy.policy import ConfigurationError
 
 

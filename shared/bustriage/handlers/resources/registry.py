@@ -7,7 +7,7 @@ from inspect import Parameter
 from typing import Any, NamedTuple
 
 from bustriage.handlers.context import Context
-from bustriage.handlers.functions import CONTEXT_NAMES, VARIADIC, parameters_to_pass, resolved
+from bustriage.handlers.functions.inspection import CONTEXT_NAMES, VARIADIC, parameters_to_pass, resolved
 from bustriage.handlers.resources.provider import Provider, key_of, type_name
 from bustriage.policy.policy import ConfigurationError
 

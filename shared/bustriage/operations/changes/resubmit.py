@@ -9,8 +9,8 @@ from functools import partial
 from bustriage.messages.message import Message
 from bustriage.operations.changes.copies import resubmitted
 from bustriage.operations.changes.plan import Target, locked
-from bustriage.operations.changes.repair import Repair, RepairError
-from bustriage.operations.changes.replacement import Replacement
+from bustriage.operations.changes.repairs.repair import Repair, RepairError
+from bustriage.operations.changes.repairs.replacement import Replacement
 from bustriage.operations.changes.sending import Sender, SendingPlan
 from bustriage.operations.letters.display import diff
 from bustriage.operations.letters.export import ExportFile, digest

@@ -13,7 +13,7 @@ from bustriage.messages.sessions import Role, role_of
 from bustriage.messages.state import Replay
 from bustriage.operations.changes.copies import closing_message, resubmitted
 from bustriage.operations.changes.plan import Target
-from bustriage.operations.changes.repair import Repair
+from bustriage.operations.changes.repairs.repair import Repair
 from bustriage.operations.changes.sending import Sender, SendingPlan
 from bustriage.operations.letters.display import diff
 from bustriage.operations.letters.export import ExportFile, digest

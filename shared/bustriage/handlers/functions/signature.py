@@ -12,9 +12,15 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 from pydantic import PydanticUserError
 
 from bustriage.handlers.batch import Batch
-from bustriage.handlers.body import BodyReader
 from bustriage.handlers.context import Context
-from bustriage.handlers.functions import CONTEXT_NAMES, as_written, is_generator, parameters_to_pass, resolved
+from bustriage.handlers.functions.body import BodyReader
+from bustriage.handlers.functions.inspection import (
+    CONTEXT_NAMES,
+    as_written,
+    is_generator,
+    parameters_to_pass,
+    resolved,
+)
 from bustriage.handlers.resources.registry import Need, Resources
 from bustriage.messages.message import Delivery
 from bustriage.messages.state import RetryState

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from bustriage.health.tracker import StatusChanged, TableFailed
 from bustriage.messages.message import Source
-from bustriage.pipeline.record import Record
+from bustriage.pipeline.records.record import Record
 from bustriage.policy.incidents import Status
 from bustriage.redaction.redact import printable
 

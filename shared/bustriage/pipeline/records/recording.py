@@ -7,10 +7,10 @@ from typing import NamedTuple
 from bustriage.messages.state import RetryState
 from bustriage.messages.trail import redacted
 from bustriage.pipeline.attempt import Received
-from bustriage.pipeline.call import NO_HOOK_CALL, HookCall
-from bustriage.pipeline.logs import log
-from bustriage.pipeline.outcome import Call
-from bustriage.pipeline.record import Record, Step
+from bustriage.pipeline.calling.call import NO_HOOK_CALL, HookCall
+from bustriage.pipeline.calling.outcome import Call
+from bustriage.pipeline.records.logs import log
+from bustriage.pipeline.records.record import Record, Step
 from bustriage.pipeline.settling import Settlement
 from bustriage.policy.decision import (
     Complete,

@@ -1,4 +1,4 @@
-"""`Callee`: a user's function, and how to call it within a time limit."""
+"""`UserFunction`: a user's function, and how to call it within a time limit."""
 
 import asyncio
 import inspect
@@ -15,7 +15,7 @@ from typing import Any
 
 from bustriage.classification.categories import Category
 from bustriage.classification.errors import MessageProcessingError
-from bustriage.handlers.functions import as_written
+from bustriage.handlers.functions.inspection import as_written
 from bustriage.handlers.outbox import AnyOutbox
 from bustriage.handlers.polling import PollAgain
 from bustriage.handlers.resources.scope import CLEAN_UP_TIME, Scope
@@ -31,7 +31,7 @@ Arguments = Callable[[], tuple[list[Any], dict[str, Any]]]
 prepare_thread: ContextVar[Callable[[], None]] = ContextVar("prepare_thread", default=lambda: None)
 
 
-class Callee:
+class UserFunction:
     def __init__(self, function: Callable[..., Any], *, is_hook: bool = False) -> None:
         self._function = function
         self._is_async = inspect.iscoroutinefunction(function)

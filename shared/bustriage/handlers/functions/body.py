@@ -10,7 +10,7 @@ from pydantic import ConfigDict, PydanticSchemaGenerationError, TypeAdapter, Val
 from bustriage.classification.categories import Category
 from bustriage.classification.classifier import classify
 from bustriage.classification.errors import MessageProcessingError
-from bustriage.handlers.encodings import describe_encoding
+from bustriage.handlers.functions.encodings import describe_encoding
 from bustriage.messages.body import text_in
 from bustriage.messages.data_contract import without_data_contract
 from bustriage.redaction.redact import redact

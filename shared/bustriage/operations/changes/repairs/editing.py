@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from bustriage.messages.body import Body
 from bustriage.messages.json_text import TOKEN, BodyError, indented
 from bustriage.messages.message import MAX_MESSAGE_BYTES, Message
-from bustriage.operations.changes.replacement import Replacement
+from bustriage.operations.changes.repairs.replacement import Replacement
 from bustriage.operations.wording import escaped
 
 _LINE = re.compile(r"(?:^|\r?\n)[^\r\n]*")

@@ -12,7 +12,7 @@ from bustriage.handlers.inbox import BaseInbox, InboxEntry, StoredSend, Transact
 from bustriage.handlers.key import content_hash, scoped
 from bustriage.handlers.outbox import deliver
 from bustriage.pipeline.attempt import Attempt, Work
-from bustriage.pipeline.outcome import Call, failed, share_errors
+from bustriage.pipeline.calling.outcome import Call, failed, share_errors
 from bustriage.policy.deadlines import MOMENT
 from bustriage.policy.decision import SUCCEEDED, Succeeded, Unfinished
 

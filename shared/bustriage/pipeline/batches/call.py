@@ -5,15 +5,15 @@ from time import perf_counter
 from typing import Any
 
 from bustriage.handlers.batch import Batch
-from bustriage.handlers.callee import CallResult
 from bustriage.handlers.context import Context
 from bustriage.handlers.dependency import Postponed
+from bustriage.handlers.functions.user_function import CallResult
 from bustriage.handlers.outbox import Outboxes
 from bustriage.messages.state import KEY_SEPARATOR
 from bustriage.pipeline.attempt import Attempt
-from bustriage.pipeline.call import new_scope, outcome_of
-from bustriage.pipeline.gate import DependencyGate, Siblings
-from bustriage.pipeline.outcome import SPOILED, Call, failed, share_errors
+from bustriage.pipeline.calling.call import new_scope, outcome_of
+from bustriage.pipeline.calling.gate import DependencyGate, Siblings
+from bustriage.pipeline.calling.outcome import SPOILED, Call, failed, share_errors
 from bustriage.policy.decision import Failed, Queued, Succeeded, Unfinished
 
 

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 from bustriage.messages.restore import state_of
 from bustriage.pipeline.admit import admit
 from bustriage.pipeline.attempt import Attempt, Received
-from bustriage.pipeline.batch_call import BatchCall
-from bustriage.pipeline.call import activate, call
+from bustriage.pipeline.batches.call import BatchCall
+from bustriage.pipeline.calling.call import activate, call
+from bustriage.pipeline.calling.once import call_once
+from bustriage.pipeline.calling.outcome import SPOILED, Call, failed
 from bustriage.pipeline.finish import finish
-from bustriage.pipeline.logs import log
-from bustriage.pipeline.once import call_once
-from bustriage.pipeline.outcome import SPOILED, Call, failed
-from bustriage.pipeline.record import Record
+from bustriage.pipeline.records.logs import log
+from bustriage.pipeline.records.record import Record
 from bustriage.pipeline.renewing import RENEW_EVERY, renewing
 from bustriage.policy import batches
 from bustriage.policy.batches import Next, SharedFailure

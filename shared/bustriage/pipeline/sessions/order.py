@@ -8,7 +8,7 @@ from bustriage.health.holds import HoldUnknownError, StoredHold
 from bustriage.messages.message import Source
 from bustriage.messages.state import RetryState
 from bustriage.pipeline.attempt import Received
-from bustriage.pipeline.session_lock import keep_lock, renew
+from bustriage.pipeline.sessions.lock import keep_lock, renew
 from bustriage.policy.holds import Hold, Place, Running, Verdict, arrive
 
 T = TypeVar("T")

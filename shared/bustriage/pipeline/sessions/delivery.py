@@ -13,11 +13,11 @@ from bustriage.messages.sessions import PARKED, RECEIPT
 from bustriage.messages.state import RetryState
 from bustriage.pipeline import settling
 from bustriage.pipeline.attempt import Attempt, Received
-from bustriage.pipeline.record import Record, Step
-from bustriage.pipeline.recording import publish, uncalled_record
+from bustriage.pipeline.records.record import Record, Step
+from bustriage.pipeline.records.recording import publish, uncalled_record
 from bustriage.pipeline.renewing import RENEW_EVERY, renewing
-from bustriage.pipeline.session_lock import renew, renew_if_due, wait_in_place
-from bustriage.pipeline.session_order import TRY_AGAIN_AFTER, SessionOrder
+from bustriage.pipeline.sessions.lock import renew, renew_if_due, wait_in_place
+from bustriage.pipeline.sessions.order import TRY_AGAIN_AFTER, SessionOrder
 from bustriage.policy.decision import Decision, Retry, Stop, Wait
 from bustriage.policy.holds import Verdict
 from bustriage.redaction.redact import printable

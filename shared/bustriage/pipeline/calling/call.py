@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 from bustriage.classification.classifier import Classification, active_policy, classify
 from bustriage.handlers import probe
 from bustriage.handlers.batch import Batch
-from bustriage.handlers.callee import CallResult
 from bustriage.handlers.context import Context, Notes
 from bustriage.handlers.dependency import Postponed
+from bustriage.handlers.functions.user_function import CallResult
 from bustriage.handlers.outbox import Outbox
 from bustriage.handlers.resources.scope import Scope
 from bustriage.pipeline.attempt import Attempt
-from bustriage.pipeline.gate import DependencyGate
-from bustriage.pipeline.once import call_once
-from bustriage.pipeline.outcome import Call, classified, failed
+from bustriage.pipeline.calling.gate import DependencyGate
+from bustriage.pipeline.calling.once import call_once
+from bustriage.pipeline.calling.outcome import Call, classified, failed
 from bustriage.policy.decision import SUCCEEDED, Failed, Unfinished
 from bustriage.ports import active_clock
 from bustriage.redaction.redact import Scalar, redact_fields

@@ -1,0 +1,1 @@
+"""Changing a letter before it is sent again."""

@@ -1,0 +1,1 @@
+"""How a batch is delivered: many admits, one call, many finishes."""

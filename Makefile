@@ -36,9 +36,10 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# ARGS=--long adds the runs that take over an hour.
 bench: $(VENV)/.dev
 	$(PIP) install --constraint $(VENV)/pins.txt --group peers --group unseen
-	for name in outages dependencies overhead inbox sessions batches sending large_results dead_letters status console classifying unseen_errors laws; do $(BIN)/python -m benchmarks.$$name || exit 1; done
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # requirements.txt is what Azure's remote build installs: the pinned dependencies, then this project.
 lock: $(VENV)/.dev

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import azure.functions as func
@@ -35,9 +36,12 @@ COPIES = {
     for name, copy in load(f"{release}/copies.json").items()
 }
 UNPACKED = [name for name in COPIES if name != "0.2.0 packed"]
-EXPORT = DATA / "0.1.0/export.jsonl"
-EXPORTED = [json.loads(line) for line in EXPORT.read_text().splitlines()]
+EXPORTS = [DATA / release / "export.jsonl" for release in ("0.1.0", "0.2.0")]
 SECOND, MINUTE, HOUR = timedelta(seconds=1), timedelta(minutes=1), timedelta(hours=1)
+
+
+def rows_of(file):
+    return [json.loads(line) for line in file.read_text().splitlines()]
 
 
 def ours(properties):
@@ -121,16 +125,37 @@ def test_a_polling_copy_keeps_its_deadline(name):
     assert abs(calls[-1].delivered_at - datetime(2030, 1, 2, tzinfo=UTC)) <= timedelta(hours=1)
 
 
-def test_an_export_opens_whole():
-    assert [export.to_row(letter) for letter in export.read(EXPORT, pytest.fail)] == EXPORTED
+@pytest.mark.parametrize("file", EXPORTS)
+def test_an_export_opens_whole(file):
+    assert [export.to_row(letter) for letter in export.read(file, pytest.fail)] == rows_of(file)
 
 
-def test_an_export_is_resubmitted_with_its_identity_and_fresh_attempts(monkeypatch):
+def test_a_resubmit_that_was_left_unfinished_sends_only_the_rest(monkeypatch, tmp_path):
+    file, broker = shutil.copy(EXPORTS[1], tmp_path), MovableBroker()
+    shutil.copy(DATA / "0.2.0/journal.txt", f"{file}.127.unfinished")
+    queues = broker.add_queue("jobs"), broker.add_queue("jobs.retry")
+    with listener_in_thread(broker) as listener:
+        monkeypatch.setenv("ServiceBus", listener.connection_string)
+        cli("dlq", "resubmit", "jobs", "--yes", "--from", file, check=True)
+    assert [stored.message.body for queue in queues for stored in queue] == [b'{"n": "two"}']
+
+
+def test_an_infra_folder_keeps_its_options_and_its_entities(tmp_path):
+    out = shutil.copytree(DATA / "0.2.0/infra", tmp_path / "infra")
+    lines = ["import azure.functions as func, bustriage", "app = func.FunctionApp()"]
+    lines += ['@bustriage.Triage(app).queue("jobs")', "def job(body): ..."]
+    (tmp_path / "function_app.py").write_text("\n".join(lines))
+    cli("infra", tmp_path, "--out", out, check=True)
+    assert json.loads((out / "entities.json").read_text()) == load("0.2.0/infra/entities.json")
+
+
+@pytest.mark.parametrize("file", EXPORTS)
+def test_an_export_is_resubmitted_with_its_identity_and_fresh_attempts(monkeypatch, tmp_path, file):
     broker = MovableBroker()
     queues = broker.add_queue("jobs"), broker.add_queue("jobs.retry")
     with listener_in_thread(broker) as listener:
         monkeypatch.setenv("ServiceBus", listener.connection_string)
-        run = cli("dlq", "resubmit", "jobs", "--yes", "--from", EXPORT)
+        run = cli("dlq", "resubmit", "jobs", "--yes", "--from", shutil.copy(file, tmp_path))
     assert run.returncode == 0, run.stdout + run.stderr
     app, seen = func.FunctionApp(), []
 
@@ -142,7 +167,7 @@ def test_an_export_is_resubmitted_with_its_identity_and_fresh_attempts(monkeypat
     for queue in queues:
         for stored in queue:
             sandbox.deliver(queue.path, stored.message.body, properties=stored.message.properties)
-    written = [(row["body"]["text"], ours(row["properties"])) for row in EXPORTED]
+    written = [(row["body"]["text"], ours(row["properties"])) for row in rows_of(file)]
     assert seen == [(body, told["originalMessageId"], told["idempotencyKey"], 1) for body, told in written]
 
 

@@ -112,7 +112,7 @@ class Reply(NamedTuple, Generic[T]):
 
 
 class Table(Protocol):
-    """Rows of text that all instances of the app share. Each call is one request."""
+    """Rows of text that all instances of the app share."""
 
     async def read(self, namespace: str) -> Reply[Mapping[str, StoredRow]]:
         """Every row in the namespace that has not expired, by key."""

@@ -3,6 +3,7 @@
 import errno
 import io
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -155,3 +156,10 @@ def test_a_row_whose_message_still_waits_is_not_sent_beside_it(idle):
     Path("shown").write_text(idle.run("retries show jobs --json").stdout)
     result = idle.run("dlq resubmit jobs --yes --from shown --json").json
     assert (result["moved"], len(idle.retry), "left out" in result["notes"][0]) == (0, 1, True)
+
+
+def test_a_discard_takes_both_copies_that_an_interrupted_release_left(idle):
+    idle.schedule(1)
+    (waiting,) = idle.retry
+    idle.call(idle.broker.send, "jobs.retry", replace(waiting.message, message_id="twin"))
+    assert (idle.run("retries discard jobs --yes --json").json["moved"], len(idle.retry)) == (2, 0)

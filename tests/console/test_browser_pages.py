@@ -178,6 +178,7 @@ def test_the_filters_group_exclude_and_can_be_changed(page):
 def test_a_narrow_window_cuts_nothing_off_and_every_group_can_be_clicked(page, console, width):
     def fits(text):
         says(page, text)
+        page.wait_for_load_state()
         assert page.evaluate(CUT_OFF) == [], page.url
 
     page.set_viewport_size({"width": width, "height": 800})

@@ -331,3 +331,25 @@ def test_a_hook_runs_inside_an_around_function_that_takes_the_batch():
     for number in range(3):
         sandbox.send("jobs", number)
     assert (dead(sandbox.run()), sizes) == ([1], [3, 1])
+
+
+def test_a_rate_that_never_fits_ends_in_a_dead_letter():
+    async def handler(numbers: list[int], batch: Batch):
+        for _ in range(2):
+            async with batch.dependency("meters", rate=1 / 3000):
+                pass
+
+    sandbox = sandbox_for(handler, batch=True, policy=Policy.hot(max_attempts=2))
+    sandbox.send("jobs", 1)
+    assert dead(sandbox.run(timedelta(days=2))) == [0]
+
+
+def test_an_error_that_is_falsy_still_fails_its_message():
+    class NoErrorsError(Exception):
+        def __len__(self):
+            return 0
+
+    def handler(numbers: list[int], batch: Batch):
+        batch.fail(0, NoErrorsError())
+
+    assert dead(run(handler, [1, 2], policy=Policy(max_attempts=1))) == [0]

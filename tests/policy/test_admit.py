@@ -28,7 +28,7 @@ from tests.policy.situations import (
 CALL, TRIAL, SKIP = Admitted(), Admitted(trial_of="cause"), Skipped(None)
 NOW = at(minutes=10)
 WAITING = postponed(3, last=at(minutes=1))
-IN_SESSION, LAST_DELIVERY = Deadlines(hold_until=at(1)), Deadlines(is_last_delivery=True)
+IN_SESSION, LAST_DELIVERY = Deadlines(lock_window_end=at(1)), Deadlines(is_last_delivery=True)
 BOOKING = Booking("api", NOW + 2 * SECOND, place=Place(1, 1, False))
 
 

@@ -87,7 +87,7 @@ DEAD_LETTERS = {
     ),
     "no time left under the lock": (
         OUTAGE,
-        situation(failed(3), NOW, deadlines=Deadlines(hold_until=NOW)),
+        situation(failed(3), NOW, deadlines=Deadlines(lock_window_end=NOW)),
         Stop.LOCK_WINDOW_ENDED,
     ),
 }

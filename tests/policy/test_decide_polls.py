@@ -34,7 +34,7 @@ POLLS = {
     ),
     "or at the end of the lock": (
         HOUR,
-        situation(POLLING, START, deadlines=Deadlines(hold_until=at(0, 4))),
+        situation(POLLING, START, deadlines=Deadlines(lock_window_end=at(0, 4))),
         at(0, 4),
     ),
     "an incident does not hold it back": (MINUTE, situation(postponed(5), at(1), outage(at(1))), at(1, 1)),
@@ -44,7 +44,7 @@ LAST_POLLS = {
     "at the deadline": (situation(POLLING, at(24)), Stop.POLL_DEADLINE),
     "just before expiry": (situation(POLLING._replace(expires_at=at(1)), at(0, 59)), Stop.MESSAGE_EXPIRES),
     "at the end of the lock": (
-        situation(POLLING, at(0, 4), deadlines=Deadlines(hold_until=at(0, 4))),
+        situation(POLLING, at(0, 4), deadlines=Deadlines(lock_window_end=at(0, 4))),
         Stop.LOCK_WINDOW_ENDED,
     ),
 }

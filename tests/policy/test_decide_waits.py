@@ -75,13 +75,13 @@ RETRIES = {
     ),
     "under a lock, an incident postpones nothing": (
         OUTAGE,
-        situation(failed(1), NOW, outage(NOW), deadlines=Deadlines(hold_until=at(1))),
+        situation(failed(1), NOW, outage(NOW), deadlines=Deadlines(lock_window_end=at(1))),
         NOW + 20 * SECOND,
         2,
     ),
     "under a lock, the lock counts and expiry does not": (
         OUTAGE,
-        situation(failed(8, expires_at=NOW), NOW, deadlines=Deadlines(hold_until=at(1))),
+        situation(failed(8, expires_at=NOW), NOW, deadlines=Deadlines(lock_window_end=at(1))),
         at(1),
         9,
     ),

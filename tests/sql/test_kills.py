@@ -11,6 +11,7 @@ from tests.support import ROOT
 pytestmark = pytest.mark.xdist_group("sql")
 
 
+@pytest.mark.parametrize("ledger", ["sqlite async", "postgresql sync", "mariadb async"], indirect=True)
 def test_each_key_has_one_set_of_rows_and_one_set_of_send_ids(ledger, tmp_path):
     log = tmp_path / "log"
     command = [sys.executable, "-m", "tests.sql.killed", ledger.url, ledger.sync_url, log]

@@ -2,12 +2,14 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
+from typing import Any
 
 from bustriage.classification import rules
+from bustriage.classification.attributes import first_found
 from bustriage.classification.categories import Category, FailureType
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.classification.findings import Raised
@@ -28,7 +30,7 @@ def safe_text(raised: Raised, limit: int) -> str:
     # The handler chose these words for the dead letter.
     is_stated = isinstance(raised.error, MessageProcessingError) and raised.get("is_stated")
     if finding and finding.message is not None and not is_stated:
-        return redact(_without_sent_credentials(finding.message, raised), limit=limit, doubt=True)
+        return redact(without_sent_credentials(finding.message, raised.error), limit=limit, doubt=True)
     text, inner = raised.text, raised
     # A wrapper often quotes the error behind it, data and all.
     for _ in range(_QUOTED_ERRORS):
@@ -36,10 +38,29 @@ def safe_text(raised: Raised, limit: int) -> str:
             break
         inner = Raised(behind, raised.now)
         if (quoted := inner.text) and quoted in text:
-            rebuilt = ((known := rules.read(inner)) and known.message) or quoted
+            rebuilt = without_sent_credentials(
+                ((known := rules.read(inner)) and known.message) or quoted, behind
+            )
             is_foreign = is_stated and not isinstance(behind, MessageProcessingError)
             text = text.replace(quoted, redact(rebuilt, doubt=True) if is_foreign else rebuilt, 1)
-    return redact(_without_sent_credentials(text, raised), limit=limit, doubt=not is_stated)
+    return redact(without_sent_credentials(text, raised.error), limit=limit, doubt=not is_stated)
+
+
+def without_sent_credentials(text: str, holder: object) -> str:
+    """A server may echo the credentials of the request that an error or a response holds, with no label."""
+    with suppress(Exception):
+        for name, value in (first_found(holder, "request.headers", "response.request.headers") or {}).items():
+            credential = value.rpartition(" ")[2]
+            if len(credential) >= 8 and credential in text and is_secret_field(name):
+                text = text.replace(credential, MASK)
+    return text
+
+
+def metadata_without_credentials(metadata: Mapping[str, Any], holder: object) -> dict[str, Any]:
+    return {
+        name: without_sent_credentials(value, holder) if isinstance(value, str) else value
+        for name, value in metadata.items()
+    }
 
 
 def cause_of_time_out(raised: Raised) -> Raised | None:
@@ -81,16 +102,6 @@ def innermost_place(error: BaseException) -> str | None:
         return None
     frame, line = frames[-1]
     return printable(f"{source_path(frame.f_code.co_filename).name}:{line} in {frame.f_code.co_name}")
-
-
-def _without_sent_credentials(text: str, raised: Raised) -> str:
-    """A server may echo the credentials of the request, with no label at all."""
-    with suppress(Exception):
-        for name, value in (raised.get("request.headers", "response.request.headers") or {}).items():
-            credential = value.rpartition(" ")[2]
-            if len(credential) >= 8 and credential in text and is_secret_field(name):
-                text = text.replace(credential, MASK)
-    return text
 
 
 def _block(raised: Raised) -> str:

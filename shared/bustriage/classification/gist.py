@@ -7,9 +7,10 @@ from functools import lru_cache
 from types import CodeType
 
 from bustriage.classification.findings import Raised
-from bustriage.redaction.identifiers import FILE_EXTENSION, is_common, is_id, is_program_name, words_in
+from bustriage.redaction.identifiers import FILE_EXTENSION, is_id, is_program_name
 from bustriage.redaction.paths import template
 from bustriage.redaction.text import MASK, text_of
+from bustriage.redaction.vocabulary import is_common, words_in
 
 _PIECE = re.compile(
     r"""(?P<url>\b\w{1,20}://\S++)|(?P<path>(?<![^\s'"(=])[\w.:\[\]-]*+[/\\][^\s'"]*+)"""

@@ -1,6 +1,7 @@
 """`HttpProcessingError`: one contract for the failure of any outbound call."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Self
 
@@ -26,13 +27,19 @@ class HttpProcessingError(MessageProcessingError):
         cls, response: Any, detail: str | None = None, *, metadata: Mapping[str, object] | None = None
     ) -> Self:
         """From a response of httpx, requests, aiohttp, urllib or azure-core. Its body is never downloaded."""
-        from bustriage.classification.reading.general import read_response  # kept out of cold starts
+        # Kept out of cold starts.
+        from bustriage.classification.error_text import metadata_without_credentials, without_sent_credentials
+        from bustriage.classification.reading.general import read_response
 
         finding = read_response(response, detail, datetime.now(UTC))
         if finding is None:
             raise TypeError(f"{type(response).__name__} is not an HTTP response")
         error = cls(Category.UNCLASSIFIED, "", metadata=metadata)
-        error.finding = finding
+        error.finding = replace(
+            finding,
+            message=finding.message and without_sent_credentials(finding.message, response),
+            metadata=metadata_without_credentials(finding.metadata, response),
+        )
         return error._derived()
 
     @classmethod

@@ -47,9 +47,11 @@ class Search:
         self._adjust = adjust
         self._now = now
         # Holds the errors too, so that an id cannot be reused.
-        self._seen: dict[int, BaseException] = {}
+        self._seen: list[BaseException] = []
+        self._started: set[int] = set()
 
     def run(self, error: BaseException, depth: int = 0) -> Found:
+        self._started.add(id(error))
         chain = self._chain(error)
         if not chain:
             return Found(_NOTHING, Raised(error, self._now))
@@ -78,9 +80,11 @@ class Search:
         return Found(replace(finding, metadata={**finding.metadata, **chain[0].get("metadata")}), raised)
 
     def _chain(self, error: BaseException | None) -> list[Raised]:
-        chain = []
-        while error is not None and id(error) not in self._seen and len(self._seen) < self._limit:
-            self._seen[id(error)] = error
+        """An error that two members of a group share is read for each."""
+        chain, own = [], set[int]()
+        while error is not None and id(error) not in own and len(self._seen) < self._limit:
+            own.add(id(error))
+            self._seen.append(error)
             chain.append(Raised(error, self._now))
             error = None if issubclass(type(error), BaseExceptionGroup) else rules.cause_of(chain[-1])
         return chain
@@ -96,7 +100,7 @@ class Search:
             if len(self._seen) >= self._limit:
                 found.append(Found(_NOTHING, group))
                 break
-            if id(member) not in self._seen:
+            if id(member) not in self._started:
                 found.append(self.run(member, depth + 1))
         if not is_group and not reply_of(group).is_complete:
             found.append(Found(_NOTHING, group))

@@ -11,7 +11,7 @@ from bustriage.classification.categories import NO_RULE, TRANSIENT_STATUSES, Cat
 from bustriage.classification.classifier import Classification, Preferences, action_for
 from bustriage.classification.dependency import dependency_of
 from bustriage.classification.description import MAX_MESSAGE
-from bustriage.classification.error_text import cause_of_time_out, safe_text
+from bustriage.classification.error_text import cause_of_time_out, metadata_without_credentials, safe_text
 from bustriage.classification.findings import Finding, Raised
 from bustriage.classification.fingerprint import fingerprint
 from bustriage.classification.gist import gist_of
@@ -32,11 +32,12 @@ def verdict(
     retry_unknown: bool,
 ) -> Classification:
     statuses = policy.transient_http_status_codes if policy else TRANSIENT_STATUSES
-    search = Search(
-        policy.own_rules if policy else (),
-        lambda finding, raised: blamed(_with_statuses(statuses, finding), raised, body),
-        now,
-    )
+
+    def adjusted(finding: Finding, raised: Raised) -> Finding:
+        finding = replace(finding, metadata=metadata_without_credentials(finding.metadata, raised.error))
+        return blamed(_with_statuses(statuses, finding), raised, body)
+
+    search = Search(policy.own_rules if policy else (), adjusted, now)
     outer, values = Raised(error, now), active_values.get() or (MessageValues(body) if body else None)
     # The message's values are masked in what is shown, but sway neither the category nor the fingerprint.
     with hiding(None):

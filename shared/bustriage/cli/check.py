@@ -38,7 +38,7 @@ def check(
         )
         problems, unchecked = list(checks.check_host(handlers, HostJson(directory))), []
         # What else uses a connection is compared when the first handler on it is.
-        others = {handler.connection.lower(): handler for handler in reversed(handlers)}
+        first_on = {handler.connection.lower(): handler for handler in reversed(handlers)}
         for handler in handlers:
             problems += *checks.check_settings(handler), *checks.check_dead_letter_triggers(handler, read)
             target = ConnectionTarget(connection or handler.connection, namespace)
@@ -48,7 +48,7 @@ def check(
             try:
                 with opened_admin(target) as admin:
                     problems += checks.check_namespace(handler, admin, emulated=target.is_emulator)
-                    if others[handler.connection.lower()] is handler:
+                    if first_on[handler.connection.lower()] is handler:
                         for each in (t for t in plain if t.connection.lower() == handler.connection.lower()):
                             problems += checks.check_exists(each.dead_letters_of or each.source, admin)
                         notes += checks.repeatable_sends(sends_to_queue or (), admin)

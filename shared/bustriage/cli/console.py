@@ -25,7 +25,7 @@ def console(
 ) -> None:
     """Browse and repair dead letters and waiting retries in a web page, served on this computer alone."""
     if not all(map(find_spec, _EXTRA)):
-        err.print("bustriage: The console is an extra. Install it: pip install 'bustriage[console]'")
+        err.print("bustriage: The console is an extra. Install it: pip install '.[console]' in a clone")
         raise typer.Exit(USAGE_ERROR)
     from bustriage.console.server import serve
 

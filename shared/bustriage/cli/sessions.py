@@ -37,7 +37,7 @@ def list_sessions(entity: Entity, request: Locating, session: SessionOption = No
         print_json([session_json(each) for each in found])
     else:
         for each in found:
-            typer.echo(wrapped(session_line(each), max_lines=3))
+            typer.echo(wrapped(session_line(each, is_exact=not listed.gaps), max_lines=3))
         held = sum(each.is_held for each in found)
         out.print(f"Held: {held:,}. Failing: {len(found) - held:,}.")
     for gap in listed.gaps:

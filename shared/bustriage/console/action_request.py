@@ -43,7 +43,9 @@ class Options(BaseModel, frozen=True):
     @classmethod
     def parse(cls, values: QueryParams, view: View) -> "Options":
         try:
-            options = cls.model_validate({name: text for name, text in values.items() if text.strip()})
+            options = cls.model_validate(
+                {name: text for name, text in values.items() if text.strip() or (text and name == "session")}
+            )
         except ValidationError as error:
             raise OperationError(error.errors()[0]["msg"], option=str(error.errors()[0]["loc"][0])) from None
         if options.kind not in _KINDS[view.state]:

@@ -50,7 +50,7 @@ class Context:
         self.message_id = state.message_id
         """The producer's id, on retries too. Producers may reuse or omit it."""
         self.idempotency_key = state.idempotency_key
-        """The same across retries and resubmits, and different for every message."""
+        """The same across retries and resubmits, and different for every message unless `key=` joins two."""
         self.delivered_at = delivered_at
         """When this attempt began, by the sandbox's clock when running locally."""
         self.enqueued_at = state.enqueued_at or delivery.enqueued_at
@@ -124,7 +124,7 @@ class Context:
 
         In a sync handler it returns once the message is stored. In an async one, await it for that. Either
         way this message is not completed before the send, and a failure fails the attempt, unless you
-        catch it in the handler's own task or thread.
+        catch it in the handler's own task or thread. With an inbox it is sent after the commit instead.
 
         A body other than `bytes` or `str` goes as JSON. The default `message_id` is the same on every attempt
         that sends the same message, so duplicate detection drops a repeat.

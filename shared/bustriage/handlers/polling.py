@@ -11,8 +11,8 @@ MAX_STATE_BYTES = 4096
 class PollAgain:
     """Return this to be called again after `after`, with `state` as `ctx.poll_state`.
 
-    It spends no attempt and holds no lock. `state` is a dict, at most 4 KB as JSON. It travels on the
-    message unredacted, so keep secrets out of it.
+    It spends no attempt, and holds no lock except in a session. `state` is a dict, at most 4 KB as JSON.
+    It travels on the message unredacted, so keep secrets out of it.
     """
 
     __slots__ = ("after", "state_json")

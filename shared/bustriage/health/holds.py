@@ -14,7 +14,7 @@ from bustriage.messages.message import REASON, Source
 from bustriage.messages.properties import PREFIX
 from bustriage.messages.sessions import PARKED, Role, role_of
 from bustriage.messages.state import Replay
-from bustriage.policy.holds import Hold, Place, Running
+from bustriage.policy.holds import Hold, Position, Running
 from bustriage.ports import Background, Peeker, Signal, StoredRow
 
 VERSION = 1
@@ -114,9 +114,9 @@ class Holds:
 
     async def _letters(
         self, peeker: Peeker, copies: Source
-    ) -> dict[str, list[tuple[Place, str | None, bool]]]:
+    ) -> dict[str, list[tuple[Position, str | None, bool]]]:
         """By session: each letter's place, its id if it failed itself, and whether it stops copies."""
-        found, clock = defaultdict[str, list[tuple[Place, str | None, bool]]](list), self._table.clock
+        found, clock = defaultdict[str, list[tuple[Position, str | None, bool]]](list), self._table.clock
         for entity in dict.fromkeys((self._source, copies)):
             start = 1
             while True:
@@ -133,7 +133,7 @@ class Holds:
                         properties = letter.properties
                         is_parked = properties.get(REASON) == PARKED
                         name = str(properties.get(PREFIX + "originalMessageId") or letter.message_id)
-                        place = Place(number, entity == self._source, entity == copies)
+                        place = Position(number, entity == self._source, entity == copies)
                         blocks = not is_parked or bool(properties.get(PREFIX + "replay"))
                         found[letter.session_id or ""].append((place, None if is_parked else name, blocks))
                 if not page:
@@ -143,7 +143,7 @@ class Holds:
                     await clock.sleep(_PAGE_PAUSE)
         return found
 
-    async def _store_holds_of(self, letters: dict[str, list[tuple[Place, str | None, bool]]]) -> None:
+    async def _store_holds_of(self, letters: dict[str, list[tuple[Position, str | None, bool]]]) -> None:
         # It also deletes the rows that have expired.
         rows = await self._table.read(self._namespace)
         for session, own in letters.items():
@@ -175,7 +175,7 @@ def _decode(row: StoredRow | None) -> Hold:
         fields = json.loads(row.text)
         if fields.pop("version") == VERSION:
             hold = Hold(**fields)
-            running = hold.running and Running(Place(*hold.running[0]), *hold.running[1:])
+            running = hold.running and Running(Position(*hold.running[0]), *hold.running[1:])
             return hold._replace(running=running, lifted=Replay(*hold.lifted), replayed=tuple(hold.replayed))
     except (ValueError, LookupError, TypeError, AttributeError):
         pass

@@ -74,7 +74,7 @@ def _next_id(delivery: Delivery, source: Source, state: RetryState) -> str:
     return delivery.derive_id("next")
 
 
-def held_properties(
+def abandon_properties(
     delivery: Delivery, source: Source, state: RetryState, due: datetime
 ) -> dict[str, Scalar]:
     """What a session's message is abandoned with, so that its next delivery goes on where this one ends."""

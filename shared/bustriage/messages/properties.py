@@ -49,6 +49,8 @@ _PACKED = (
     "resubmittedAt",
     "queuedSeconds",
     "booking",
+    "batchLimit",
+    "resubmitId",
 )
 
 

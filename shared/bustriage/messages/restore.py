@@ -101,7 +101,7 @@ def is_own_copy(delivery: Delivery) -> bool:
     )
 
 
-def held_state(delivery: Delivery, source: Source, now: datetime) -> tuple[RetryState, datetime | None]:
+def abandoned_state(delivery: Delivery, source: Source, now: datetime) -> tuple[RetryState, datetime | None]:
     """The state that an earlier delivery of a session's message left on it, and when to go on."""
     properties, state = delivery.message.properties, fresh_state(delivery, source)
     due, saved_on = None, 0

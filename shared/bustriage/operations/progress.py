@@ -48,6 +48,10 @@ class Tally:
     has_ended: bool = False
 
     @property
+    def can_go_on(self) -> bool:
+        return bool(self.problems) and self.problems[-1].remedy is Remedy.DO_THE_REST
+
+    @property
     def left(self) -> int:
         return self.matched - self.moved - self.gone
 

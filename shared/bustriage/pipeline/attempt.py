@@ -66,12 +66,12 @@ class Received:
     @property
     def waits_until(self) -> datetime:
         """How long a session's message can wait in this delivery."""
-        return self.received_at + self.endpoint.limits.hold_time
+        return self.received_at + self.endpoint.limits.lock_wait
 
     @property
     def is_last_wait(self) -> bool:
         """Whether a session's message has to end in this delivery."""
-        return (self.deadlines.hold_until or self.waits_until) <= self.waits_until
+        return (self.deadlines.lock_window_end or self.waits_until) <= self.waits_until
 
     @property
     def deadlines(self) -> Deadlines:
@@ -79,7 +79,7 @@ class Received:
         if endpoint.retry_queue:
             return Deadlines(is_last_delivery=delivery.delivery_count >= endpoint.policy.max_delivery_count)
         last_chance = endpoint.limits.last_chance_in_session(delivery, self.received_at, endpoint.policy)
-        return Deadlines(hold_until=last_chance)
+        return Deadlines(lock_window_end=last_chance)
 
 
 class Work(Enum):
@@ -123,6 +123,9 @@ class Attempt:
         """For another call in a smaller part of its batch. What it sends gets the same ids as before."""
         self.outbox = Outbox(self.received.runtime.sender, self.received.delivery, self.keyed_state)
         self.notes = Notes()
+        if self.route.key:
+            self.outbox.state = self.state
+            self._find_key()
 
     @property
     def keyed_state(self) -> RetryState:
@@ -138,6 +141,15 @@ class Attempt:
             body = encode(decoded(body, self.route.decode))
             body = Body(body).text.encode()
         return body
+
+    @property
+    def content_to_compare(self) -> bytes:
+        """The same for every copy. An object from `decode=` may have a default such as a new id."""
+        body = self.received.delivery.message.body
+        with suppress(Exception, SystemExit):
+            if not isinstance(decoded(body, self.route.decode), bytes | str | dict | list):
+                return body
+        return self.content
 
     def context(self, gate: Gate, time_limit: timedelta) -> Context:
         """`time_limit` counts from the start of the delivery."""

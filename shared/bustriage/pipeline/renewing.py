@@ -12,17 +12,18 @@ RENEW_EVERY = timedelta(seconds=20)
 @contextmanager
 def renewing(runtime: Runtime, renew: Callable[[], Awaitable[object]], every: timedelta) -> Iterator[None]:
     """A failure is left for the settlement to find."""
-    is_running = True
+    # Emptied at the end, so that the last timer keeps no message in memory.
+    running = [renew]
 
     async def renew_and_plan_next() -> None:
-        if is_running:
+        for each in running[:]:
             runtime.background.start(renew_and_plan_next, every)
             with suppress(Exception):
                 async with runtime.clock.timeout(every):
-                    await renew()
+                    await each()
 
     runtime.background.start(renew_and_plan_next, every)
     try:
         yield
     finally:
-        is_running = False
+        running.clear()

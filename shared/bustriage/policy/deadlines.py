@@ -10,7 +10,7 @@ from bustriage.policy.policy import Policy
 MOMENT = timedelta(seconds=1)
 _SESSION_EXPIRY_MARGIN = timedelta(minutes=1)
 # Keeps the arithmetic in range where the host sets no limit.
-_LONGEST_HOLD = timedelta(days=30)
+_LONGEST_LOCK_WAIT = timedelta(days=30)
 HOOK_TIME = timedelta(seconds=30)
 
 
@@ -27,7 +27,7 @@ class HostLimits:
         # How long a handler may run and still leave time to settle its message.
         self.handler_time = function_timeout - min(timedelta(minutes=1), function_timeout / 5)
         # How long a message may wait under its lock and still have time for one more attempt.
-        self.hold_time = min(function_timeout, lock_renewal) * 0.8
+        self.lock_wait = min(function_timeout, lock_renewal) * 0.8
 
     def handler_time_left(self, spent: timedelta) -> timedelta:
         """An attempt that begins late in a session's delivery gets at least half of what is left."""
@@ -40,26 +40,26 @@ class HostLimits:
     def scheduling_time(self, spent: timedelta, policy: Policy, retry_after: timedelta) -> timedelta:
         """How long to keep trying the retry queue."""
         # Abandoning redelivers at once, so a Retry-After is waited out here as far as the lock allows.
-        asked = min(retry_after, self.hold_time - spent)
+        asked = min(retry_after, self.lock_wait - spent)
         return min(max(policy.schedule_timeout, asked), max(self.function_timeout - spent, MOMENT) * 0.6)
 
     def last_chance_in_session(self, delivery: Delivery, received_at: datetime, policy: Policy) -> datetime:
         """The latest start of an attempt, over all the deliveries that the message has left."""
-        hold_ends = received_at + self.hold_time
+        wait_ends = received_at + self.lock_wait
         later_deliveries = max(policy.max_delivery_count - delivery.delivery_count, 0)
-        end = hold_ends + min(self.hold_time, _LONGEST_HOLD) * later_deliveries
+        end = wait_ends + min(self.lock_wait, _LONGEST_LOCK_WAIT) * later_deliveries
         # A locked message cannot expire, but an abandoned one would, and its whole session with it.
         if delivery.expires_at:
             end = min(end, delivery.expires_at - _SESSION_EXPIRY_MARGIN)
-        return max(end, hold_ends)
+        return max(end, wait_ends)
 
 
 class Deadlines(NamedTuple):
     # For a message that waits under its session's lock: its last chance.
-    hold_until: datetime | None = None
+    lock_window_end: datetime | None = None
     # If the retry queue takes no copy now, the message is dead-lettered.
     is_last_delivery: bool = False
 
     @property
     def is_in_session(self) -> bool:
-        return self.hold_until is not None
+        return self.lock_window_end is not None

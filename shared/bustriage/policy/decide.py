@@ -118,9 +118,9 @@ def _after_failure(result: Failed, before: Situation, random: Random) -> Retry |
     earliest = now + requested_wait(failure, policy)
     if at := _in_time(next_delivery(situation, earliest, random), earliest, situation):
         return (Postpone if situation.state.postponed_since else Retry)(situation.state, at)
-    if situation.deadlines.hold_until and not situation.is_last_chance:
+    if situation.deadlines.lock_window_end and not situation.is_last_chance:
         # Giving up now would only bring the session's next message to the same refusal.
-        return Retry(situation.state._replace(not_before=earliest), situation.deadlines.hold_until)
+        return Retry(situation.state._replace(not_before=earliest), situation.deadlines.lock_window_end)
     return DeadLetter(state, failure, _out_of_time(situation))
 
 

@@ -13,7 +13,7 @@ from bustriage.messages.state import Replay
 REMOVED_AT_ONCE = 20
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """A message on a broker's entity. A queue's copies come on the queue, a subscription's on another."""
 
     number: int
@@ -24,7 +24,7 @@ class Place(NamedTuple):
 class Running(NamedTuple):
     """A message that may have become a dead letter by the time that another is delivered."""
 
-    place: Place
+    place: Position
     message_id: str
     # So that each delivery writes the row, and one that has lost its lock cannot.
     delivery_count: int
@@ -44,7 +44,7 @@ class Hold(NamedTuple):
     # In POSIX seconds: none of the messages that it speaks of was enqueued later.
     as_of: float = 0
 
-    def with_letter(self, place: Place, failed: str | None = None, *, blocks: bool = True) -> "Hold":
+    def with_letter(self, place: Position, failed: str | None = None, *, blocks: bool = True) -> "Hold":
         """`failed` is the id of a message that is dead for its own sake."""
         return self._replace(
             is_held=True,
@@ -53,14 +53,14 @@ class Hold(NamedTuple):
             last=max(self.last, place.number * place.is_own),
         )
 
-    def is_of_an_earlier_entity(self, place: Place, enqueued_at: float) -> bool:
+    def is_of_an_earlier_entity(self, place: Position, enqueued_at: float) -> bool:
         """Numbers begin again when an entity is made anew, as on each start of the emulator."""
         latest = max(
             self.last, self.running.place.number if self.running and self.running.place.is_own else 0
         )
         return place.is_own and place.number <= latest and enqueued_at > self.as_of
 
-    def was_lifted_after(self, place: Place) -> bool:
+    def was_lifted_after(self, place: Position) -> bool:
         return place.number <= (self.lifted.saw_own if place.is_own else self.lifted.saw)
 
     def after_success(self, key: str | None) -> "Hold":
@@ -80,7 +80,7 @@ class Verdict(Enum):
     STILL_HELD = auto()
 
 
-def arrive(hold: Hold, place: Place, key: str, replay: Replay | None) -> tuple[Hold, Verdict]:
+def arrive(hold: Hold, place: Position, key: str, replay: Replay | None) -> tuple[Hold, Verdict]:
     """With the hold as it must be stored before the verdict is carried out."""
     if (running := hold.running) and _has_ended(running.place, place, replay):
         hold = hold._replace(running=None).with_letter(running.place, running.message_id)
@@ -101,7 +101,7 @@ def arrive(hold: Hold, place: Place, key: str, replay: Replay | None) -> tuple[H
     )
 
 
-def _has_ended(running: Place, arriving: Place, replay: Replay | None) -> bool:
+def _has_ended(running: Position, arriving: Position, replay: Replay | None) -> bool:
     """An entity gives out a session's messages one at a time. Another entity may not wait for that."""
     if running.is_own == arriving.is_own:
         return running != arriving

@@ -47,8 +47,8 @@ class Situation(NamedTuple):
     def last_chance(self) -> datetime | None:
         """The latest that the broker lets a call start."""
         state = self.state
-        if self.deadlines.hold_until or state.expires_at is None:
-            return self.deadlines.hold_until
+        if self.deadlines.lock_window_end or state.expires_at is None:
+            return self.deadlines.lock_window_end
         if not state.postponed_since:
             return state.expires_at - self.expiry_margin
         # An incident's messages may all expire together, and each needs a worker for its last call.

@@ -80,7 +80,7 @@ def _retry_time(situation: Situation, earliest: datetime, random: Random) -> dat
     attempts_left, window = policy.max_attempts - attempts, end - start
     if earliest >= end:
         return jittered
-    if attempts_left <= 1:
+    if attempts and attempts_left <= 1:
         # Messages that failed together must not all return at the window's edge.
         return max(jittered, end + MOMENT + min(policy.max_delay, window / 10) * random.random())
     if attempts <= policy.max_attempts // 2 or window <= timedelta(0):

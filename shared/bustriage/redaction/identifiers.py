@@ -2,9 +2,7 @@
 
 import re
 
-from bustriage.redaction.vocabulary import common_share
-from bustriage.redaction.vocabulary import is_common as is_common
-from bustriage.redaction.vocabulary import words_in as words_in
+from bustriage.redaction.vocabulary import common_share, is_common, words_in
 
 GUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 DOMAIN = r"[a-z0-9-]{1,63}+\.(?:com?\.[a-z]{2}|com|net|org|io|ai|dev|app|cloud|gov|edu|eu|de|test|local)\b"
@@ -29,13 +27,13 @@ FOLLOWS_A_NAME = re.compile(
 _HARMLESS_KEYS = ("partition", "row", "idempotency", "foreign", "sort", "cache", "routing", "object", "blob")
 _NOT_HARMLESS = "".join(f"(?<!{word})(?<!{word}[-_])" for word in _HARMLESS_KEYS)
 _SECRET_WORDS = (
-    "pass(?:word|wd|phrase|code)|pwd|secret|token|signature|credentials?|authorization|cookie|assertion"
+    "pass(?:words?|wd|phrase|code)|pwd|secrets?|api[-_]?keys|token|signature|credentials?|authorization|cookie|assertion"
     f"|(?<![a-z])(?:pass|pw|sig|auth|sas|jwt|ssn|cvv|cvc|pin|otp|iban|session[-_]?id|api key|access key)"
     f"|(?<=[a-z0-9_-]){_NOT_HARMLESS}key"
 )
 # The end of a name whose value is secret. The look-ahead only makes the scan fast.
 SECRET_NAME = rf"(?=[acijkopst])(?:{_SECRET_WORDS})(?:[-_]?(?:value|hash|string|base64|\d))?"
-SECRET_FIELD = re.compile(rf"(?i)(?:{SECRET_NAME}|passwords|secrets|card[-_]?number)$")
+SECRET_FIELD = re.compile(rf"(?i)(?:{SECRET_NAME}|card[-_]?number)$")
 
 _OPAQUE_ID = re.compile(
     rf"{GUID}|[0-9a-f]{{24}}|0[0-9A-HJKMNP-TV-Z]{{25}}|0[0-9][0-9A-Za-z]{{13}}(?:[A-Z0-5]{{3}})?|0x[0-9a-fA-F]{{1,16}}"

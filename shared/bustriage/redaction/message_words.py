@@ -18,11 +18,11 @@ from bustriage.redaction.vocabulary import common_share, is_common
 MAX_BODY = 1024 * 1024
 _LONG_PHRASE = 4
 
-_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
+_ONE_CHARACTER_WORDS = r"\u3040-\u30ff\u3400-\u9fff"
 _ESCAPE = r"\\u[0-9a-fA-F]{4}|\\x[89a-f][0-9a-f]|%[89A-Fa-f][0-9A-Fa-f]"
 # The first two alternatives are separators, which must not be read as the start of a word.
 _WORD = re.compile(
-    rf"%[0-7][0-9A-Fa-f]|\\[nrt]|((?:[^\W_{_UNSPACED}]++|{_ESCAPE}|[\u0300-\u036f])++|[{_UNSPACED}])"
+    rf"%[0-7][0-9A-Fa-f]|\\[nrt]|((?:[^\W_{_ONE_CHARACTER_WORDS}]++|{_ESCAPE}|[\u0300-\u036f])++|[{_ONE_CHARACTER_WORDS}])"
 )
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
 _NAME = re.compile(r"\w[\w-]*+")

@@ -34,7 +34,7 @@ def mask_paths(text: str, kept: Collection[str], *, files_too: bool) -> str:
     def path(match: re.Match[str]) -> str:
         is_url = "://" in match["root"] or text.endswith("url: ", 0, match.start())
         is_closing_tag = text.endswith("<", 0, match.start()) and not is_url
-        if not (is_url or files_too) or is_closing_tag or match[0].endswith(".py"):
+        if not (is_url or files_too) or is_closing_tag or (match[0].endswith(".py") and not is_url):
             return match[0]
         path = match["path"].rstrip(".:")
         return match["root"] + template(path, kept, match["root"]) + match["path"][len(path) :]

@@ -70,7 +70,7 @@ _TOKENS = (
 )
 
 _URL = re.compile(r"""(?<=://)[^\s"<>]++|(?<=:\\/\\/)[^\s"<>]++""")
-_PORT_THEN_PATH = re.compile(r"(?:[^:@/?#]*+|\[[^\]]*+\])(?::\d*+)?(?:[/?#]|\\/|$)")
+_PORT_THEN_PATH = re.compile(r"(?:[^:@/?#]*+|\[[^\]]*+\])(?::\d++)?(?:[/?#]|\\/|$)")
 _OPENS_A_REASON = re.compile(r"(?i)(?:token|credentials?|signature|authorization|auth|key): $")
 _REQUEST_ID = re.compile(r"(?i)(?:(?:request|correlation|trace|activity|operation)[-_ ]?id\W{0,4}|req_)$")
 

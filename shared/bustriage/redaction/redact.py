@@ -101,7 +101,10 @@ def shorten(text: str, limit: int) -> str:
 def _flattened(fields: Mapping[str, object], prefix: str) -> Iterator[tuple[str, Scalar]]:
     for key, value in islice(fields.items(), MAX_FIELDS):
         name = prefix + redact(text_of(key), limit=64)
-        if isinstance(value, Mapping) and name.count(".") < 2 and not is_secret_field(name):
+        # By its whole name, of which `name` may have lost the part that tells.
+        if value is not None and is_secret_field(text_of(key)[-64:]) and not is_secret_field(name):
+            yield name, MASK
+        elif isinstance(value, Mapping) and name.count(".") < 2 and not is_secret_field(name):
             yield from _flattened(value, f"{name}.")
         elif value is not None:
             yield name, redact_field(name, value)
@@ -112,7 +115,7 @@ def _configured_secrets() -> list[str]:
     """The app's own keys and passwords, which a server may echo with no label at all."""
     secrets = set()
     for name, value in os.environ.items():
-        if is_secret_field(name) and not value.startswith(("/", "http")):
+        if is_secret_field(name) and not (value.startswith("http") or os.access(value, os.F_OK)):
             secrets.add(value.strip())
         secrets.update(re.findall(r"(?i)(?:key|password|pwd)=([^;]+)", value))
     # A short or wordlike value would mask ordinary text.

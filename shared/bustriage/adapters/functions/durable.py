@@ -6,8 +6,8 @@ from contextvars import ContextVar
 from typing import Any
 
 import azure.functions as func
-from azure.functions.decorators.function_app import FunctionBuilder
 
+from bustriage.adapters.functions.private_calls import function_of, replace_user_function, unregister
 from bustriage.classification.categories import Category
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.handlers.endpoint import Endpoint
@@ -38,22 +38,22 @@ def provide_client(resources: Resources) -> None:
 
 def without_client_input(app: func.FunctionApp | func.Blueprint, function: Any) -> tuple[Any, dict[str, Any]]:
     """Undoes `@app.durable_client_input`. Gives the handler as it was written, and the binding's options."""
-    bindings: list[Any] = function._function.get_bindings() if isinstance(function, FunctionBuilder) else []
+    bindings: list[Any] = built.get_bindings() if (built := function_of(function)) else []
     if [binding.type for binding in bindings] != ["durableClient"]:
         return function, {}
-    app._function_builders.remove(function)
-    handler, (binding,) = function._function.get_user_function().client_function, bindings
+    unregister(app, function)
+    handler, (binding,) = built.get_user_function().client_function, bindings
     handler.__annotations__[binding.name] = _library().DurableOrchestrationClient
     return handler, {"task_hub": binding.task_hub, "connection_name": binding.connection_name}
 
 
 def bind_client_if_needed(trigger: Any, endpoint: Endpoint, options: dict[str, Any]) -> None:
     """At indexing, when all of the endpoint's routes and resources are known."""
-    kind, function = _library() and _library().DurableOrchestrationClient, trigger._function
+    kind, function = _library() and _library().DurableOrchestrationClient, function_of(trigger)
     is_needed = kind and any(route.asks_for(kind) for route in endpoint.routes.all())
     if is_needed and len(function.get_bindings()) == 1:
         trigger.add_binding(_library().decorators.metadata.DurableClient(name=_BINDING, **options))
-        function._func = _taking_client(function.get_user_function())
+        replace_user_function(trigger, _taking_client(function.get_user_function()))
 
 
 def _taking_client(plain: Callable[..., Awaitable[None]]) -> Callable[..., Awaitable[None]]:

@@ -10,10 +10,14 @@ import azure.functions as func
 
 from bustriage.adapters.functions import durable
 from bustriage.adapters.functions.clients import Clients
-from bustriage.adapters.functions.decorators import before_indexing, refuse_decorated, refuse_later_decorators
 from bustriage.adapters.functions.function_names import FunctionNames
 from bustriage.adapters.functions.host_objects import HOST_TYPES
 from bustriage.adapters.functions.invocation import trigger_function
+from bustriage.adapters.functions.private_calls import (
+    before_indexing,
+    refuse_decorated,
+    refuse_later_decorators,
+)
 from bustriage.adapters.functions.router import F, Router
 from bustriage.adapters.settings.app_settings import is_disabled, resolve
 from bustriage.adapters.settings.host_json import HostJson, app_directory

@@ -52,7 +52,8 @@ _PERMANENT = {
     Category.PERMANENT_VALIDATION: r"""
         validation, required field, missing (required|parameter|argument), bad (request|user input),
         invalid (arguments?|param|parameters?|request|input|field|value|format|email|phone number),
-        too (large|long|big), (size|length) (limit )?exceeded, unprocessable, constraint violation,
+        too (large|long|big), (?<!pool )(?<!queue )(size|length) (limit )?exceeded,
+        unprocessable, constraint violation,
         illegal character, ^(multiple )?invalid$, malformed (query|request|id),
         ^out of range$, ^unimplemented$""",
     Category.PERMANENT_MALFORMED: r"""

@@ -81,13 +81,7 @@ class Confirming(Locating):
 
     def _end(self, plan: Plan, tally: Tally, lines: list[str]) -> NoReturn:
         problems = [worded(problem) for problem in tally.problems]
-        if (
-            isinstance(self, Request)
-            and self.limit
-            and tally.moved
-            and tally.problems
-            and tally.problems[-1].remedy is Remedy.DO_THE_REST
-        ):
+        if isinstance(self, Request) and self.limit and tally.moved and tally.can_go_on:
             # The same limit would move as many again.
             rest = (
                 f"Run it again with --limit {tally.left} to finish"

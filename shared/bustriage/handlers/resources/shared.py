@@ -30,7 +30,11 @@ class SharedResources:
             self._openings[provider.function] = asyncio.create_task(
                 self._open(provider, arguments, time), context=contextvars.Context()
             )
-        value, error = await asyncio.shield(self._openings[provider.function])
+        try:
+            async with asyncio.timeout(None if provider.is_async else time.total_seconds()):
+                value, error = await asyncio.shield(self._openings[provider.function])
+        except TimeoutError as late:
+            value, error = None, late
         if error is None:
             return value
         raise as_outage(f"The shared resource {provider.name} could not be opened", error)
@@ -47,7 +51,8 @@ class SharedResources:
         self, provider: Provider, arguments: Mapping[str, object], time: timedelta
     ) -> tuple[object, BaseException | None]:
         try:
-            async with asyncio.timeout(time.total_seconds()):
+            # A thread cannot be interrupted, so later calls wait for the same opening.
+            async with asyncio.timeout(time.total_seconds() if provider.is_async else None):
                 opener = self._open_async if provider.is_async else self._open_sync
                 value = await opener(provider, arguments)
         except (Exception, SystemExit, asyncio.CancelledError) as error:

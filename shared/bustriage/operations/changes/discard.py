@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from typing import ClassVar
 
 from azure.core.exceptions import AzureError
 
@@ -18,6 +19,8 @@ from bustriage.operations.progress import Job
 
 @dataclass(kw_only=True)
 class Discard(Plan):
+    takes_every_copy: ClassVar = True
+
     async def prepare(self, namespace: Namespace, selection: Selection, job: Job) -> None:
         await super().prepare(namespace, selection, job)
         self.file_for("discarded", namespace)
@@ -34,7 +37,13 @@ class Discard(Plan):
             async with aclosing(still_scheduled(namespace, self.location, self.targets, job)) as copies:
                 async for copy, cancel in copies:
                     file.back_up([copy])
-                    if not (is_cancelled := await cancel()):
+                    try:
+                        is_cancelled = await cancel()
+                    except AzureError:
+                        job.tally.may_be_gone = 1
+                        job.tally.problems.append(OperationError("1 more is saved, and may be gone"))
+                        raise
+                    if not is_cancelled:
                         file.take_back()
                     count(is_cancelled)
 

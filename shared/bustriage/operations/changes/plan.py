@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from bustriage.messages.sessions import role_of
 from bustriage.operations.letters.causes import without_secrets
@@ -65,6 +65,8 @@ class Sending:
 
 @dataclass(kw_only=True)
 class Plan(ABC):
+    # An interrupted release can leave two scheduled copies of one message.
+    takes_every_copy: ClassVar = False
     location: Location
     state: State = "dead"
     # Where messages are saved before they are changed or removed. One is chosen if it is needed.
@@ -88,7 +90,7 @@ class Plan(ABC):
         """Changes nothing."""
         if not (queues := self.location.queues(self.state)):
             raise self.location.no_retry_queue("so nothing can be waiting there")
-        reading, held = Reading(namespace, queues, job), 0
+        reading, held = Reading(namespace, queues, job, every_copy=self.takes_every_copy), 0
         search = Search(selection, lambda letter: self.may_take(letter, reading))
         async for letter in search.through(reading):
             if self._would_break_a_hold(letter):

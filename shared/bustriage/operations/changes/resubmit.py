@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 
+from azure.core.exceptions import AzureError
+
 from bustriage.messages.message import Message
 from bustriage.operations.changes.copies import resubmitted
 from bustriage.operations.changes.plan import Target, locked
@@ -16,6 +18,7 @@ from bustriage.operations.letters.display import diff
 from bustriage.operations.letters.export import ExportFile, digest
 from bustriage.operations.letters.letter import Letter
 from bustriage.operations.namespace.connection import Namespace
+from bustriage.operations.namespace.sweep import Sweep
 from bustriage.operations.problems import OperationError, Remedy
 
 _DIFFS_SHOWN = 3
@@ -40,7 +43,7 @@ class Resubmit(SendingPlan):
             self.problems.append(OperationError(f"Message {letter.message_id} stays: {error}"))
             return
         super().add(letter, target)
-        self._hooked += bool(letter.is_classified and (letter.own("hookRan") or letter.own("hookError")))
+        self._hooked += letter.has_had_hook
         self._resubmitted += bool(letter.count("resubmits"))
         if message is not letter.message and (lines := diff(letter.message, message)):
             self.changed += 1
@@ -70,8 +73,8 @@ class Resubmit(SendingPlan):
                 async for sweep, letters in batches:
                     for letter in letters:
                         await sender.wait_turn(sweep.locks)
-                        if (sent := await self._send(sender, letter, file)) and await sweep.remove([letter]):
-                            sender.count(sent)
+                        if sent := await self._send(sender, letter, file):
+                            await _remove(letter, sent, sweep, sender)
 
     async def _send(self, sender: Sender, letter: Letter, file: ExportFile | None) -> Letter | None:
         sent = None
@@ -92,3 +95,13 @@ class Resubmit(SendingPlan):
 
     def _changed(self, letter: Letter) -> Message:
         return self.change.apply_to(letter.message) if self.change else letter.message
+
+
+async def _remove(letter: Letter, sent: Letter, sweep: Sweep, sender: Sender) -> None:
+    try:
+        if await sweep.remove([letter]):
+            sender.count(sent)
+    except AzureError:
+        sender.job.tally.may_be_gone = 1
+        sender.job.tally.problems.append(OperationError("1 more was sent, and its letter may still be there"))
+        raise

@@ -40,7 +40,7 @@ class Resume(SendingPlan):
     # For the message that failed: new values, or that it is saved and dropped.
     change: Repair | None = None
     skip: bool = False
-    # How long to wait for the app after the latest send.
+    # How long to wait for the app from the end of the first round of copies.
     timeout: timedelta = timedelta(minutes=10)
     sessions: list[Session] = field(default_factory=list)
     diffs: list[tuple[str, list[str]]] = field(default_factory=list)
@@ -97,7 +97,7 @@ class Resume(SendingPlan):
     def _plan_for_the_first(self, namespace: Namespace, *, failed_unseen: bool) -> None:
         failed = [session.first for session in self.sessions if session.first]
         self.notes += (f"Session {each.id}: {each.cause}" for each in self.sessions[:10] if each.first)
-        if hooked := sum(bool(letter.own("hookRan")) for letter in failed):
+        if hooked := sum(letter.has_had_hook for letter in failed):
             self.notes.append(
                 f"The dead-letter hook has already run for {hooked:,}. What it did is not undone."
             )

@@ -28,7 +28,7 @@ async def still_scheduled(
         client.get_queue_sender(queue.entity.name) as link,
     ):
         while wanted:
-            reading = Reading(namespace, [queue], job, after={queue: passed})
+            reading = Reading(namespace, [queue], job, after={queue: passed}, every_copy=True)
             async with aclosing(reading.letters()) as copies:
                 async for copy in copies:
                     if (passed := copy.sequence_number) in wanted and copy.due_at:

@@ -74,7 +74,7 @@ def session_windows(endpoints: list[Endpoint]) -> Iterator[str]:
     """How long each session handler can ride out an outage. It is information, not a finding."""
     for endpoint in endpoints:
         if endpoint.retry_queue is None:
-            hold, deliveries = endpoint.limits.hold_time, endpoint.policy.max_delivery_count
+            hold, deliveries = endpoint.limits.lock_wait, endpoint.policy.max_delivery_count
             window = min(hold * deliveries, max(map(retry_window, endpoint.policies)))
             yield (
                 f"{endpoint.source}: A session's message is retried for up to {window}, "

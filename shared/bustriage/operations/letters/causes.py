@@ -24,7 +24,7 @@ _FAULT_PROPERTIES = (
     tuple(f"NServiceBus.ExceptionInfo.{name}" for name in ("ExceptionType", "Message", "StackTrace")),
     tuple(f"MT-Fault-{name}" for name in ("ExceptionType", "Message", "StackTrace")),
 )
-STACK_PROPERTIES = frozenset(names[2] for names in _FAULT_PROPERTIES)
+
 
 _LOOKED_AT = 400
 _DATA = re.compile(

@@ -46,6 +46,10 @@ class Letter:
         return None if value == "" else value
 
     @property
+    def has_had_hook(self) -> bool:
+        return bool(self.is_classified and (self.own("hookRan") or self.own("hookError")))
+
+    @property
     def replay(self) -> Replay | None:
         """Set if a resume sent it."""
         return read_replay(self._properties) if self.own("replay") else None

@@ -38,6 +38,7 @@ class Reading:
         *,
         sample: int | None = None,
         oldest_only: bool = False,
+        every_copy: bool = False,
         counts: Counts | None = None,
         after: Mapping[Queue, int] | None = None,
     ) -> None:
@@ -52,7 +53,7 @@ class Reading:
         self.gaps: list[str] = []
         self.has_ended = False
         self._namespace, self._job, self._sample = namespace, job or Job(), sample
-        self._is_from_both_ends = not oldest_only
+        self._is_from_both_ends, self._every_copy = not oldest_only, every_copy
 
     @property
     def is_whole(self) -> bool:
@@ -82,7 +83,7 @@ class Reading:
                     # Letters in a central queue count as read among the dead, not again among the active.
                     if (letter := letter_in(queue, message)) or queue.state != "active":
                         self._job.count_read()
-                    if letter and _is_new(letter, queue, seen):
+                    if letter and (self._every_copy or _is_new(letter, queue, seen)):
                         yield letter
             self._note_gap(queue, depth, size)
         self.has_ended = True

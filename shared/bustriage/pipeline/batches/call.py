@@ -67,23 +67,37 @@ class BatchCall:
     async def _outcomes(self, returned: CallResult, seconds: float) -> list[Call]:
         error = returned if isinstance(returned, BaseException) else None
         if isinstance(error, BaseExceptionGroup):
-            error = error.split(Postponed)[1] or error
-        if error or self._failures or self._whole.refusal:
+            error = rest if (rest := error.split(Postponed)[1]) is not None else error
+        has_raised, is_of_several = error is not None, len(self._attempts) > 1
+        if has_raised or self._failures or self._whole.refusal:
             share_errors(self._attempts)
-        culprit, declared = self._blamed_for(error) if error else (None, None)
+        culprit, declared = (None, None) if error is None else self._blamed_for(error)
         await self._whole.share_answers(declared)
+        if not (has_raised or self._whole.refusal):
+            await self._whole.lift_removed_rate()
         calls = []
         for index, attempt in enumerate(self._attempts):
             gate, own = self._gates.get(index), error if index == culprit else self._failures.get(index)
-            if own or (gate and gate.refusal) or not (error or self._whole.refusal):
-                calls.append(await outcome_of(own or (None if error else returned), attempt, gate, seconds))
+            if own is not None or (gate and gate.refusal) or not (has_raised or self._whole.refusal):
+                calls.append(
+                    await outcome_of(
+                        own if own is not None or has_raised else returned, attempt, gate, seconds
+                    )
+                )
             elif (refusal := self._whole.refusal) and not declared:
-                calls.append(Call(refusal, seconds, is_shared=isinstance(refusal, Failed), was_cut_off=True))
+                calls.append(
+                    Call(
+                        refusal,
+                        seconds,
+                        is_shared=isinstance(refusal, Failed) and is_of_several,
+                        was_cut_off=True,
+                    )
+                )
             elif error is None or culprit is not None or _is_postponement(error):
                 calls.append(SPOILED)
             else:
                 made = await outcome_of(None, attempt, gate if not declared else None, seconds)
-                calls.append(failed(attempt, error, made, declared, is_shared=len(self._attempts) > 1))
+                calls.append(failed(attempt, error, made, declared, is_shared=is_of_several))
         return (
             [each._replace(queued=each.queued + self._whole.queued) for each in calls]
             if self._whole.queued

@@ -145,6 +145,7 @@ class _Delivery:
             # The handler may have changed the body that it had before.
             if attempt not in self._bodies and (error := self._decode(attempt)):
                 return [failed(each, error) if each is attempt else SPOILED for each in attempts]
+        activate(attempts[0])
         one_call = BatchCall(attempts, [self._bodies.pop(attempt) for attempt in attempts])
         made = await one_call.run(lent)
         self._turns_that_fitted = one_call.turns_that_fitted

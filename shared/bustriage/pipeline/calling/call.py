@@ -1,4 +1,4 @@
-"""The second step, and the only one that runs a handler. The dead-letter hook is run from here too."""
+"""The second step, for one message. The dead-letter hook is run from here too."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress

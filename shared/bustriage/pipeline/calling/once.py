@@ -34,7 +34,7 @@ async def call_once(attempts: Sequence[Attempt], call_with: CallWith) -> Sequenc
 async def look_up(attempt: Attempt) -> bool:
     """Finds out whether its work is committed, if the database answers. True if nothing is left to do."""
     received, key = attempt.received, inbox_key(attempt)
-    clock, body_hash = received.runtime.clock, content_hash(attempt.content)
+    clock, body_hash = received.runtime.clock, content_hash(attempt.content_to_compare)
     with suppress(Exception):
         async with (
             clock.timeout(received.endpoint.limits.hook_time(received.time_spent)),
@@ -53,7 +53,9 @@ def inbox_key(attempt: Attempt) -> str:
 class _Round:
     def __init__(self, attempts: Sequence[Attempt]) -> None:
         self._attempts = {inbox_key(attempt): attempt for attempt in attempts}
-        self._hashes = {key: content_hash(attempt.content) for key, attempt in self._attempts.items()}
+        self._hashes = {
+            key: content_hash(attempt.content_to_compare) for key, attempt in self._attempts.items()
+        }
         self._inbox, self._received = _inbox_of(attempts[0]), attempts[0].received
         self._clock = self._received.runtime.clock
         self._calls: dict[str, Call] = {}

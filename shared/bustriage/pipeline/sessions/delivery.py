@@ -8,7 +8,7 @@ from bustriage.classification.categories import Category
 from bustriage.classification.classifier import classify
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.messages.outgoing import uncalled_letter_fields
-from bustriage.messages.restore import held_state
+from bustriage.messages.restore import abandoned_state
 from bustriage.messages.sessions import PARKED, RECEIPT
 from bustriage.messages.state import RetryState
 from bustriage.pipeline import settling
@@ -26,7 +26,7 @@ RunAttempt = Callable[[Attempt], Awaitable[tuple[Decision, Record]]]
 
 
 async def deliver_in_session(received: Received, run: RunAttempt) -> Record:
-    state, due = held_state(received.delivery, received.endpoint.source, received.received_at)
+    state, due = abandoned_state(received.delivery, received.endpoint.source, received.received_at)
     wait: Wait | None = Retry(state, due) if due and due > received.received_at else None
     await renew_if_due(received)
     order = SessionOrder(received, state) if received.endpoint.holds_sessions else None

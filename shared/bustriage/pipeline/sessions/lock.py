@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from bustriage.messages.outgoing import held_properties
+from bustriage.messages.outgoing import abandon_properties
 from bustriage.pipeline import settling
 from bustriage.pipeline.attempt import Received
 from bustriage.pipeline.renewing import RENEW_EVERY
@@ -16,11 +16,11 @@ _MOST_SESSIONS_REMEMBERED = 1000
 async def wait_in_place(received: Received, wait: Wait) -> Settlement | None:
     """If this delivery cannot last that long, the message is abandoned with its state instead."""
     # Lost locks may have used up the deliveries that the wait was planned over.
-    until = min(wait.at, received.deadlines.hold_until or wait.at)
+    until = min(wait.at, received.deadlines.lock_window_end or wait.at)
     if await keep_lock(received, min(until, received.waits_until)) and until <= received.waits_until:
         return None
     # Even if the lock seems lost: only the lock token tells for sure, and it saves the state if not.
-    properties = held_properties(received.delivery, received.endpoint.source, wait.state, until)
+    properties = abandon_properties(received.delivery, received.endpoint.source, wait.state, until)
     settlement = await settling.abandon(received.runtime, received.delivery.lock_token, properties)
     return settlement._replace(is_abandoned=True)
 

@@ -9,7 +9,7 @@ from bustriage.messages.message import Source
 from bustriage.messages.state import RetryState
 from bustriage.pipeline.attempt import Received
 from bustriage.pipeline.sessions.lock import keep_lock, renew
-from bustriage.policy.holds import Hold, Place, Running, Verdict, arrive
+from bustriage.policy.holds import Hold, Position, Running, Verdict, arrive
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ class SessionOrder:
         self._received, self._state, self._holds = received, state, received.holds
         self._copies = Source(endpoint.replay_queue) if endpoint.replay_queue else endpoint.source
         is_own = delivery.entity != endpoint.replay_queue
-        self._place = Place(delivery.sequence_number, is_own, not (is_own and endpoint.replay_queue))
+        self._place = Position(delivery.sequence_number, is_own, not (is_own and endpoint.replay_queue))
         self._enqueued_at = delivery.enqueued_at.timestamp()
         self._running = Running(self._place, state.message_id, delivery.delivery_count)
         self._stored: StoredHold | None = None
@@ -52,7 +52,7 @@ class SessionOrder:
                 hold = hold._replace(running=None)
             return hold, verdict
 
-        outage = endpoint.limits.hold_time * max(endpoint.policy.max_delivery_count - 1, 1)
+        outage = endpoint.limits.lock_wait * max(endpoint.policy.max_delivery_count - 1, 1)
         return await self._change(change, trusted_for=min(outage / 2, timedelta(hours=1)))
 
     async def before_dead_letter(self) -> bool:

@@ -1,4 +1,4 @@
-"""Says what to do in place of azure-functions' decorators on a handler, by reading its private parts."""
+"""All that uses azure-functions' private parts, mostly to refuse its decorators on a handler."""
 
 import inspect
 from collections.abc import Callable
@@ -8,6 +8,19 @@ import azure.functions as func
 from azure.functions.decorators.function_app import FunctionBuilder
 
 from bustriage.policy.policy import ConfigurationError
+
+
+def function_of(builder: object) -> Any:
+    """What a decorator of azure-functions has gathered so far. None for anything else."""
+    return builder._function if isinstance(builder, FunctionBuilder) else None
+
+
+def unregister(app: func.FunctionApp | func.Blueprint, builder: FunctionBuilder) -> None:
+    app._function_builders.remove(builder)
+
+
+def replace_user_function(builder: FunctionBuilder, function: Callable[..., Any]) -> None:
+    builder._function._func = function
 
 
 def refuse_decorated(function: object) -> None:

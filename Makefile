@@ -38,7 +38,7 @@ lint: $(VENV)/.dev
 
 # ARGS=--long adds the runs that take over an hour.
 bench: $(VENV)/.dev
-	$(PIP) install --constraint $(VENV)/pins.txt --group peers --group unseen
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(VENV)/pins.txt --group peers --group unseen
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # requirements.txt is what Azure's remote build installs: the pinned dependencies, then this project.
@@ -55,7 +55,9 @@ $(VENV)/.app: pyproject.toml requirements.txt
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.app
-	$(PIP) install --no-compile --constraint $(VENV)/pins.txt --group dev
+	@# uv installs these many packages far sooner than pip.
+	$(PIP) install uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(VENV)/pins.txt --group dev
 	@# Only for its generated protobuf classes. Its own dependencies do not build everywhere.
 	$(PIP) install --no-deps azurefunctions-extensions-bindings-servicebus==1.0.0b2
 	@# Runtimes that an app may get if it pins none.

@@ -13,9 +13,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--long", action="store_true")
     is_long, failed = parser.parse_args().long, []
-    runs: dict[str, list[str]] = {
-        name: [] for name in (*_AS_THEY_ARE.split(), "unseen_errors", "dependencies")
-    }
+    runs: dict[str, list[str]] = {name: [] for name in (*_AS_THEY_ARE.split(), "unseen_errors")}
+    runs["dependencies"] = ["--long"] if is_long else []
     runs["outages"] = [] if is_long else _HEADLINE_OUTAGES
     runs["laws"] = [] if is_long else ["--seeds", "1500"]
     for name, arguments in runs.items():

@@ -152,7 +152,7 @@ def _size_of(root: object, apart_from: Host) -> int:
 
 
 def measurements() -> Iterator[tuple[str, list[Figure]]]:
-    for deployment in (STEADY, RECYCLED):
+    for deployment in (STEADY, RECYCLED) if "--long" in sys.argv else (STEADY,):
         for status in (503, 500):
             for tenants in (1, 10):
                 figures = tenant_down(deployment, status=status, tenants=tenants)

@@ -29,7 +29,9 @@ def find_payment(url: str) -> object:
 
 
 def add_address(url: str) -> object:
-    return easypost.EasyPostClient("test", api_base=f"{url}/v2").address.create(street1=STREET)
+    return easypost.easypost_client.EasyPostClient("test", api_base=f"{url}/v2").address.create(
+        street1=STREET
+    )
 
 
 def find_place(url: str) -> object:

@@ -41,7 +41,7 @@ def test_a_key_that_the_server_echoes(reply, raise_as):
     "text",
     [
         "postgres://app:/hunter2/pw9@db/x",
-        "api_keys=hunter2 secrets=hunter2 passwords: hunter2",
+        "api_keys=hunter2 secrets=hunter2 passwords: hunter2 tokens=hunter2",
         "GET https://example.com/reset/hunter2/x.py",
     ],
 )
@@ -50,7 +50,7 @@ def test_text(text):
 
 
 def test_a_field_whose_name_is_cut_or_masked():
-    metadata = {"setting_" * 9 + "password": "hunter2", "access_token": "hunter2"}
+    metadata = {"setting_" * 9 + "password": "hunter2", "access_token": "hunter2", "tokens": "hunter2"}
     error = MessageProcessingError(Category.PERMANENT_VALIDATION, "No", metadata=metadata)
     assert "hunter2" not in classify(error, body=b'{"auth": "token"}').metadata.values()
 

@@ -70,4 +70,4 @@ async def test_read_only_has_no_actions_on_its_pages_or_its_server(monkeypatch):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     result = CliRunner().invoke(app, ["console"])
-    assert result.exit_code == 2 and "pip install 'bustriage[console]'" in result.output
+    assert result.exit_code == 2 and "pip install '.[console]'" in result.output

@@ -30,6 +30,7 @@ _SECRET_WORDS = (
     "pass(?:words?|wd|phrase|code)|pwd|secrets?|api[-_]?keys|token|signature|credentials?|authorization|cookie|assertion"
     f"|(?<![a-z])(?:pass|pw|sig|auth|sas|jwt|ssn|cvv|cvc|pin|otp|iban|session[-_]?id|api key|access key)"
     f"|(?<=[a-z0-9_-]){_NOT_HARMLESS}key"
+    r"|tokens(?=.?[=:]\W{0,3}[a-z])"  # and not a count of them
 )
 # The end of a name whose value is secret. The look-ahead only makes the scan fast.
 SECRET_NAME = rf"(?=[acijkopst])(?:{_SECRET_WORDS})(?:[-_]?(?:value|hash|string|base64|\d))?"

@@ -79,7 +79,8 @@ def redact_fields(fields: Mapping[str, object]) -> dict[str, Scalar]:
 
 
 def redact_field(name: str, value: object, limit: int = MAX_FIELD_TEXT) -> Scalar:
-    if is_secret_field(name):
+    # A number of tokens is a count.
+    if is_secret_field(name) or (name.lower().endswith("tokens") and not text_of(value).isdigit()):
         return MASK
     if isinstance(value, bool | float) or (isinstance(value, int) and abs(value) < 10**12):
         values = active_values.get()

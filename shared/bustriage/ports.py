@@ -92,6 +92,10 @@ class Sender(Protocol):
         """Return only once the broker has stored the message; raise `SendError` otherwise."""
 
 
+# The most messages that the broker gives in one peek, and how long to wait for them.
+PEEK_PAGE, PEEK_TIME = 250, timedelta(seconds=20)
+
+
 class Peeker(Protocol):
     async def peek(
         self, entity: Source, start: int, count: int, *, dead_letters: bool = False

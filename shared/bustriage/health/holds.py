@@ -15,14 +15,13 @@ from bustriage.messages.properties import PREFIX
 from bustriage.messages.sessions import PARKED, Role, role_of
 from bustriage.messages.state import Replay
 from bustriage.policy.holds import Hold, Position, Running
-from bustriage.ports import Background, Peeker, Signal, StoredRow
+from bustriage.ports import PEEK_PAGE, PEEK_TIME, Background, Peeker, Signal, StoredRow
 
 VERSION = 1
 _WITNESSED = "witnessed"
 _FOR_EVER, _AFTER_LIFTING = timedelta(days=36500), timedelta(days=30)
 # Each peeked letter costs one of the 1,000 credits a second that the Standard tier has.
-_PAGE, _PAGE_PAUSE = 250, timedelta(milliseconds=500)
-_PEEK_TIME = timedelta(seconds=20)
+_PAGE_PAUSE = timedelta(milliseconds=500)
 _WAIT_FOR_WITNESS = timedelta(seconds=30)
 
 
@@ -121,8 +120,8 @@ class Holds:
             start = 1
             while True:
                 try:
-                    async with clock.timeout(_PEEK_TIME):
-                        page = await peeker.peek(entity, start, _PAGE, dead_letters=True)
+                    async with clock.timeout(PEEK_TIME):
+                        page = await peeker.peek(entity, start, PEEK_PAGE, dead_letters=True)
                 except Exception as error:
                     # As when its letters are forwarded. Waiting would not bring a witness.
                     if classify(error).retryable:
@@ -139,7 +138,7 @@ class Holds:
                 if not page:
                     break
                 start = page[-1][0] + 1
-                if len(page) == _PAGE:
+                if len(page) == PEEK_PAGE:
                     await clock.sleep(_PAGE_PAUSE)
         return found
 

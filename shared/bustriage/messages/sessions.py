@@ -4,12 +4,10 @@ A resume sends a copy of each of a session's letters, and then a closing message
 one as a receipt, which says whether the hold is lifted.
 """
 
-from collections.abc import Mapping
 from enum import Enum, auto
-from typing import Any
 
 from bustriage.messages.message import REASON, Message
-from bustriage.messages.properties import PREFIX
+from bustriage.messages.properties import PREFIX, read_replay
 
 PARKED = "SESSION_HELD"
 RECEIPT = "SESSION_RECEIPT"
@@ -30,7 +28,8 @@ def role_of(letter: Message, *, holds: bool) -> Role | None:
     reason = letter.properties.get(REASON)
     if not letter.session_id:
         return None
-    if reason == RECEIPT or (reason in _BROKERS and is_closing(letter.properties)):
+    replay = read_replay(letter.properties) if reason in _BROKERS else None
+    if reason == RECEIPT or (replay and replay.is_closing):
         return Role.RECEIPT
     if reason == PARKED:
         return Role.PARKED
@@ -38,7 +37,3 @@ def role_of(letter: Message, *, holds: bool) -> Role | None:
     # A letter that was too full for its properties has no mark either.
     is_unmarked = reason in _BROKERS or not letter.properties.get(PREFIX + "stopReason")
     return Role.FAILED if is_marked or (holds and is_unmarked) else None
-
-
-def is_closing(properties: Mapping[str, Any]) -> bool:
-    return str(properties.get(PREFIX + "replay")).endswith("true]")

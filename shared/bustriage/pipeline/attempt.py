@@ -121,10 +121,9 @@ class Attempt:
 
     def begin_again(self) -> None:
         """For another call in a smaller part of its batch. What it sends gets the same ids as before."""
-        self.outbox = Outbox(self.received.runtime.sender, self.received.delivery, self.keyed_state)
+        self.outbox = Outbox(self.received.runtime.sender, self.received.delivery, self.state)
         self.notes = Notes()
         if self.route.key:
-            self.outbox.state = self.state
             self._find_key()
 
     @property

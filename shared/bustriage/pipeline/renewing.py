@@ -12,18 +12,18 @@ RENEW_EVERY = timedelta(seconds=20)
 @contextmanager
 def renewing(runtime: Runtime, renew: Callable[[], Awaitable[object]], every: timedelta) -> Iterator[None]:
     """A failure is left for the settlement to find."""
-    # Emptied at the end, so that the last timer keeps no message in memory.
-    running = [renew]
+    # Dropped at the end, so that the last timer keeps no message in memory.
+    while_running: Callable[[], Awaitable[object]] | None = renew
 
     async def renew_and_plan_next() -> None:
-        for each in running[:]:
+        if while_running:
             runtime.background.start(renew_and_plan_next, every)
             with suppress(Exception):
                 async with runtime.clock.timeout(every):
-                    await each()
+                    await while_running()
 
     runtime.background.start(renew_and_plan_next, every)
     try:
         yield
     finally:
-        running.clear()
+        while_running = None

@@ -103,7 +103,7 @@ def _flattened(fields: Mapping[str, object], prefix: str) -> Iterator[tuple[str,
     for key, value in islice(fields.items(), MAX_FIELDS):
         name = prefix + redact(text_of(key), limit=64)
         # By its whole name, of which `name` may have lost the part that tells.
-        if value is not None and is_secret_field(text_of(key)[-64:]) and not is_secret_field(name):
+        if value is not None and is_secret_field(text_of(key)) and not is_secret_field(name):
             yield name, MASK
         elif isinstance(value, Mapping) and name.count(".") < 2 and not is_secret_field(name):
             yield from _flattened(value, f"{name}.")

@@ -19,10 +19,10 @@ OnError = Callable[[BaseException], None]
 
 class _WatchedUserFunction(UserFunction):
     def __init__(
-        self, callee: UserFunction, on_error: OnError, before_call: Callable[[], None] = lambda: None
+        self, watched: UserFunction, on_error: OnError, before_call: Callable[[], None] = lambda: None
     ) -> None:
         self._before_call = before_call
-        self._callee = callee
+        self._watched = watched
         self._on_error = on_error
 
     async def call(
@@ -34,7 +34,7 @@ class _WatchedUserFunction(UserFunction):
         scope: Scope | None = None,
     ) -> CallResult:
         self._before_call()
-        result = await self._callee.call(arguments, outbox, clock, time, scope)
+        result = await self._watched.call(arguments, outbox, clock, time, scope)
         if isinstance(result, BaseException) and not isinstance(result, Postponed):
             self._on_error(result)
         return result

@@ -5,14 +5,11 @@ The host sends each as one array for the whole batch and drops its empty entries
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
 from typing import Any
 
 from bustriage.messages.message import SYSTEM_PROPERTIES, Delivery, Message, Source
 from bustriage.pipeline.runtime import Runtime
-
-_PAGE = 250
-_PEEK_TIME = timedelta(seconds=20)
+from bustriage.ports import PEEK_PAGE, PEEK_TIME
 
 
 async def with_own_fields(
@@ -39,7 +36,7 @@ async def _peeked(numbers: list[int], entity: Source, runtime: Runtime) -> dict[
     found: dict[int, Message] = {}
     for index, number in enumerate(numbers):
         if number not in found:
-            count = min(len(numbers) - index, _PAGE)
-            async with runtime.clock.timeout(_PEEK_TIME):
+            count = min(len(numbers) - index, PEEK_PAGE)
+            async with runtime.clock.timeout(PEEK_TIME):
                 found.update(await runtime.peeker.peek(entity, number, count))
     return found

@@ -33,9 +33,8 @@ def _bad_address(raised: Raised) -> Finding | None:
 def _subprocess(raised: Raised) -> Finding:
     """Arguments often hold credentials, so only the program is named."""
     command = raised.get("cmd")
-    first, *_ = text_of(command[0] if isinstance(command, list | tuple) else command).split(maxsplit=1) or [
-        ""
-    ]
+    words = text_of(command[0] if isinstance(command, list | tuple) else command).split(maxsplit=1)
+    first = words[0] if words else ""
     program = "The command" if "=" in first else PurePath(first).name
     if (seconds := raised.get("timeout")) is not None:
         return Finding(Category.TRANSIENT_TIMEOUT, "subprocess", f"{program} timed out after {seconds} s")

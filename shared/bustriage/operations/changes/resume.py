@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 
 from azure.servicebus.exceptions import MessageLockLostError
 
@@ -54,13 +54,15 @@ class Resume(SendingPlan):
         if self.skip and self.change:
             raise OperationError("The message that failed is either skipped or repaired, not both")
         found, reading = Sessions(holds=True), Reading(namespace, self.location.queues("dead"), job)
-        receipts, seen, unsent = set[str](), set[tuple[str, int]](), dict[tuple[str, str], int]()
+        receipts, seen = set[str](), set[tuple[str, int]]()
+        # By session and entity.
+        earliest: dict[tuple[str, str], int] = {}
         async for letter in reading.letters():
             role, name = role_of(letter.message, holds=self.location.holds), letter.message.session_id or ""
             if role and self.session in (None, name):
                 found.add_dead(letter)
-                place = name, letter.entity
-                unsent[place] = min(unsent.get(place, self.number_of(letter)), self.number_of(letter))
+                place, number = (name, letter.entity), self.number_of(letter)
+                earliest[place] = min(earliest.get(place, number), number)
                 if role is Role.RECEIPT:
                     receipts.add(name)
                 elif (name, letter.first_sequence_number) not in seen:
@@ -77,7 +79,7 @@ class Resume(SendingPlan):
         self.handlers[str(self.location)] = self.location
         _ = self.location.destination
         unfinished = any(
-            each.id in receipts or self._left_some_unsent(each, unsent)
+            each.id in receipts or self._left_some_unsent(each, earliest)
             for each in self.sessions
             if each.first and each.first.replay
         )
@@ -85,8 +87,11 @@ class Resume(SendingPlan):
 
     def number_of(self, letter: Letter) -> int:
         """The one that it had when it died. Forwarding gives a letter another."""
-        is_forwarded = any(each.is_central for each in self.location.queues("dead"))
-        return letter.place_number if is_forwarded else letter.sequence_number
+        return letter.place_number if self._is_forwarded else letter.sequence_number
+
+    @cached_property
+    def _is_forwarded(self) -> bool:
+        return any(each.is_central for each in self.location.queues("dead"))
 
     def _left_some_unsent(self, session: Session, earliest: dict[tuple[str, str], int]) -> bool:
         """Whether the resume that sent its failed message left behind letters that it had seen."""
@@ -182,17 +187,16 @@ class _Rounds:
         failed = [each for each in messages if _role(each) is Role.FAILED]
         if closing_id:
             back = [each for each in messages if each.first_sequence_number in self._sent[session]]
-            is_lifted = receipt is not None and receipt.own("holds") is False
             self._idle_rounds[session] += not messages
-            if is_lifted or failed or self._idle_rounds[session] > _MOST_IDLE_ROUNDS:
+            if _says_lifted(receipt) or failed or self._idle_rounds[session] > _MOST_IDLE_ROUNDS:
                 self._end(session, back, failed, receipt)
                 # If nothing else shows that it is held, its receipt stays.
-                is_shown = is_lifted or messages
-                return await self._remove(
-                    [each for each in letters if _role(each) is Role.RECEIPT and is_shown]
-                )
-        self._had_letters |= {session} if letters else set()
-        return await self._replay(session, letters, messages)
+                if _says_lifted(receipt) or messages:
+                    await self._remove([each for each in letters if _role(each) is Role.RECEIPT])
+                return
+        if letters:
+            self._had_letters.add(session)
+        await self._replay(session, letters, messages)
 
     async def _replay(self, session: str, letters: list[Letter], messages: list[Letter]) -> None:
         saw = self._saw[session] = self._seen(self._saw[session], letters)
@@ -270,7 +274,7 @@ class _Rounds:
         return any(each.message.message_id == self._awaited[session] for each in queue.held[session].values())
 
     def _end(self, session: str, back: list[Letter], failed: list[Letter], receipt: Letter | None) -> None:
-        is_lifted = receipt is not None and receipt.own("holds") is False
+        is_lifted = _says_lifted(receipt)
         if receipt and receipt.own("wasHeld") is False and session not in self._had_letters:
             self._job.tally.problems.append(OperationError(f"Session {session} was not held"))
             return
@@ -314,6 +318,10 @@ class _Rounds:
         sights = [before, Replay(latest(self._destination), latest(self._plan.location.source))]
         sights += filter(None, (each.replay for each in letters))
         return Replay(max(each.saw for each in sights), max(each.saw_own for each in sights))
+
+
+def _says_lifted(receipt: Letter | None) -> bool:
+    return receipt is not None and receipt.own("holds") is False
 
 
 def _role(letter: Letter) -> Role | None:

@@ -11,7 +11,7 @@ from bustriage.handlers.functions.user_function import CallResult
 from bustriage.handlers.outbox import Outboxes
 from bustriage.messages.state import KEY_SEPARATOR
 from bustriage.pipeline.attempt import Attempt
-from bustriage.pipeline.calling.call import new_scope, outcome_of
+from bustriage.pipeline.calling.call import new_scope, outcome_of, without_postponements
 from bustriage.pipeline.calling.gate import DependencyGate, Siblings
 from bustriage.pipeline.calling.outcome import SPOILED, Call, failed, share_errors
 from bustriage.policy.decision import Failed, Queued, Succeeded, Unfinished
@@ -65,9 +65,8 @@ class BatchCall:
         return attempt.context(self._gates.setdefault(index, gate), self._time_limit)
 
     async def _outcomes(self, returned: CallResult, seconds: float) -> list[Call]:
+        returned = without_postponements(returned)
         error = returned if isinstance(returned, BaseException) else None
-        if isinstance(error, BaseExceptionGroup):
-            error = rest if (rest := error.split(Postponed)[1]) is not None else error
         has_raised, is_of_several = error is not None, len(self._attempts) > 1
         if has_raised or self._failures or self._whole.refusal:
             share_errors(self._attempts)

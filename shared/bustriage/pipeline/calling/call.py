@@ -74,8 +74,7 @@ async def outcome_of(
     fields, declared = attempt.notes.log_fields, None
     made = Call(SUCCEEDED, seconds, redact_fields(fields) if fields else {})
     if gate:
-        if isinstance(returned, BaseExceptionGroup):
-            returned = returned.split(Postponed)[1] or returned
+        returned = without_postponements(returned)
         if isinstance(returned, BaseException) and not isinstance(returned, Postponed):
             declared = gate.blamed_for(returned)
         await gate.share_answers(declared)
@@ -88,6 +87,12 @@ async def outcome_of(
     if isinstance(returned, BaseException):
         return failed(attempt, returned, made, declared)
     return made._replace(result=Unfinished(returned.after, returned.state_json)) if returned else made
+
+
+def without_postponements(returned: CallResult) -> CallResult:
+    """Of a group, the real errors if it has any."""
+    rest = returned.split(Postponed)[1] if isinstance(returned, BaseExceptionGroup) else None
+    return returned if rest is None else rest
 
 
 async def call_hook(attempt: Attempt, failure: Classification) -> HookCall:

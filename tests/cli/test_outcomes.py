@@ -1,10 +1,18 @@
 """What canaries and `--wait` report, against the handler's own log."""
 
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
-from tests.support.operating import invalid, mended, numbers, throttled
+from tests.support.operating import DAY, invalid, mended, numbers, throttled
+
+APP_WITH_A_TRIGGER = """
+import azure.functions as func
+app = func.FunctionApp()
+@app.service_bus_queue_trigger("message", connection="ServiceBus", queue_name="{}")
+def archive(message): ...
+"""
 
 
 def outcome(succeeded=0, failed=0, waiting=0, not_seen=0):
@@ -38,6 +46,39 @@ def test_what_no_app_takes_has_not_succeeded(idle):
     idle.bury(2)
     counts = idle.run("dlq resubmit jobs --yes --wait --wait-timeout 2 --json", code=1).json["outcome"]
     assert (counts["waiting"] + counts["notSeen"], len(idle.retry)) == (2, 2)
+
+
+def test_one_that_someone_removes_before_it_is_due_has_not_succeeded(idle):
+    def postpone(stored):
+        idle.broker.complete(idle.broker.receive(idle.retry).lock_token)
+        later = replace(stored.message, message_id="later", scheduled_at=idle.broker.now() + DAY)
+        idle.broker.send("jobs.retry", later)
+
+    def meddle(*_):
+        for stored in [idle.retry.get(number) for number in (1, 2) if idle.retry.get(number)]:
+            if not stored.is_scheduled:
+                postpone(stored)
+            elif next(peeks) == 2:
+                idle.broker.cancel_scheduled(idle.retry, stored.sequence_number)
+
+    peeks = count()
+    idle.bury(1)
+    idle.before(idle.retry, "peek", meddle)
+    text = idle.run("dlq resubmit jobs --yes --wait", code=1).stdout
+    assert "0 succeeded, 0 failed again, 0 still waiting, 1 not seen" in text
+    assert "before they were due" in text
+
+
+@pytest.mark.parametrize("taken", ["jobs.retry/$DeadLetterQueue", "graveyard"])
+def test_nothing_has_succeeded_where_the_app_takes_the_dead_letters(idle, tmp_path, taken):
+    (tmp_path / "function_app.py").write_text(APP_WITH_A_TRIGGER.format(taken))
+    idle.bury(2)
+    if taken == "graveyard":
+        idle.add_queue(taken)
+        idle.retry.settings = replace(idle.retry.settings, forward_dead_letters_to=taken)
+    assert "takes the dead letters" in idle.run("dlq resubmit jobs --yes --canary 1", code=2).stderr
+    counts = idle.run("dlq resubmit jobs --yes --wait --json", code=1).json["outcome"]
+    assert counts == outcome(not_seen=2)
 
 
 def test_a_letter_names_its_retry_queue_so_failures_there_are_seen(open_desk):

@@ -19,11 +19,12 @@ from bustriage.adapters.settings.app_settings import load_local_settings, script
 from bustriage.adapters.settings.connection import ConnectionTarget
 from bustriage.cli.terminal import err, escaped, one_line_errors
 from bustriage.handlers.endpoint import Endpoint
+from bustriage.messages.message import Source
 from bustriage.operations.problems import DATA_ROLES, explained
 from bustriage.operations.service import Operations
 from bustriage.policy.policy import ConfigurationError
 from bustriage.ports import SendError
-from bustriage.sandbox.indexing import endpoints_of, load_app
+from bustriage.sandbox.indexing import endpoints_of, load_app, plain_triggers
 
 T = TypeVar("T")
 
@@ -54,13 +55,13 @@ class Connecting:
 
     def run(self, work: Callable[[Operations], Awaitable[T]]) -> T:
         async def connected() -> T:
-            async with Operations.open(target, endpoints=endpoints) as operations:
+            async with Operations.open(target, endpoints=endpoints, triggers=triggers) as operations:
                 return await work(operations)
 
         stop_on_sigterm()
         load_local_settings(Path())
         target = ConnectionTarget(self.connection, self.namespace)
-        endpoints = _app_endpoints(target)
+        endpoints, triggers = _app_at_hand(target)
         return asyncio.run(connected())
 
 
@@ -83,19 +84,21 @@ def connecting_command(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def _app_endpoints(target: ConnectionTarget) -> list[Endpoint]:
-    """The handlers that the app in the current folder has on this connection, if there is an app."""
+def _app_at_hand(target: ConnectionTarget) -> tuple[list[Endpoint], list[Source]]:
+    """Of the app in the current folder: its handlers on this connection, and all that its triggers read."""
     if not Path(script_file_name()).is_file():
-        return []
+        return [], []
     try:
         # What the app prints as it loads must not get into JSON.
         with redirect_stdout(sys.stderr):
-            endpoints = endpoints_of(load_app())
+            endpoints = endpoints_of(app := load_app())
     except ConfigurationError as error:
         err.print(escaped(f"Going on without the app in this folder: {explained(error)}"))
-        return []
+        return [], []
     own = [each for each in endpoints if setting_key(each.connection) == setting_key(target.setting)]
-    return own or endpoints
+    return own or endpoints, [each.source for each in endpoints] + [
+        each.source for each in plain_triggers(app)
+    ]
 
 
 def stop_on_sigterm() -> None:

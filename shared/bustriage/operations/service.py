@@ -9,6 +9,7 @@ from bustriage.adapters.servicebus.administration import opened_async_admin
 from bustriage.adapters.servicebus.amqp_values import keep_exact_types
 from bustriage.adapters.settings.connection import ConnectionTarget, opened_client
 from bustriage.handlers.endpoint import Endpoint
+from bustriage.messages.message import Source
 from bustriage.operations.changes.plan import Plan
 from bustriage.operations.letters.selection import Selection
 from bustriage.operations.namespace import locating
@@ -33,11 +34,16 @@ class Operations:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, target: ConnectionTarget, *, clock: Clock | None = None, endpoints: Sequence[Endpoint] = ()
+        cls,
+        target: ConnectionTarget,
+        *,
+        clock: Clock | None = None,
+        endpoints: Sequence[Endpoint] = (),
+        triggers: Sequence[Source] = (),
     ) -> AsyncIterator["Operations"]:
         keep_exact_types()
         async with opened_client(target, retry_total=1) as client, opened_async_admin(target) as admin:
-            yield cls(Namespace(target, client, admin, clock or SystemClock(), endpoints))
+            yield cls(Namespace(target, client, admin, clock or SystemClock(), endpoints, triggers))
 
     @property
     def clock(self) -> Clock:

@@ -19,6 +19,7 @@ from bustriage.operations.progress import Outcome, Tally
 INTERRUPTED = 130
 _MOST_LINES = 20
 _OUTCOME = "{:,} succeeded, {:,} failed again, {:,} still waiting, {:,} not seen"
+_WHAT_WAS_SEEN = "A message counts as succeeded if it left its queue and no dead letter of it was seen."
 
 
 @dataclass
@@ -62,6 +63,8 @@ class Confirming(Locating):
             lines.append(f"Resumed {tally.sessions_resumed:,} of {len(plan.sessions):,} sessions.")
         for label, outcome in (("Canaries", tally.canaries), ("Outcome", tally.outcome)):
             lines += [f"{label}: {_OUTCOME.format(*outcome)}."] if outcome else []
+        if not isinstance(plan, Resume) and any(o and o.succeeded for o in (tally.canaries, tally.outcome)):
+            lines.append(_WHAT_WAS_SEEN)
         if tally.outcome:
             lines += (f"{g.count:>7,}  {g.category}  {g.sample_error}" for g in tally.failures.groups()[:3])
             lines += [f"{tally.why_not_seen}."] if tally.outcome.not_seen and tally.why_not_seen else []

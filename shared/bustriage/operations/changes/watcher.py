@@ -42,6 +42,8 @@ class Watched:
     fate: Fate = Fate.NOT_SEEN
     is_followed: bool = True
     missing_since: datetime | None = None
+    # When it was last seen to be scheduled for.
+    due_at: datetime | None = None
 
     def could_have_become(self, letter: Letter) -> bool:
         """A message that was once handled twice may have a twin that died before this was sent."""
@@ -71,6 +73,10 @@ def why_unwatchable(handler: Location) -> str | None:
     if handler.may_retry_elsewhere:
         return (
             f"'{handler}' has no known retry queue, and a message that fails again may go to an unknown one"
+        )
+    if handler.emptied and any(queue.path in handler.emptied for queue in handler.dead_letters_of_copies):
+        return (
+            f"a trigger of the app takes the dead letters of '{handler}', so a failure would leave no trace"
         )
     return None
 
@@ -140,7 +146,7 @@ class Watcher:
             await self._look_among_the_dead(handler, missing, reading.gaps)
 
     def _saw(self, sent: Watched, copy: Letter) -> None:
-        sent.missing_since = None
+        sent.missing_since, sent.due_at = None, copy.due_at
         sent.expires_at = min(sent.expires_at, copy.expires_at or sent.expires_at)
         attempts, last_failure_at = _failures(copy)
         # A poll forgives the attempts before it.
@@ -150,9 +156,8 @@ class Watcher:
             sent.fate = Fate.POLLING if copy.count("polls") > sent.polls else Fate.WAITING
 
     async def _look_among_the_dead(self, handler: Location, missing: set[Watched], gaps: list[str]) -> None:
-        now, entity = self._namespace.clock.now(), handler.destination.entity
-        queues = [q for q in handler.queues("dead") if any(origin.entity == entity for origin in q.origins)]
-        reading = Reading(self._namespace, queues, after=self._history.highest)
+        now = self._namespace.clock.now()
+        reading = Reading(self._namespace, handler.dead_letters_of_copies, after=self._history.highest)
         async for letter in reading.letters():
             for sent in missing.intersection(self._followed[handler].get(letter.chain, ())):
                 if sent.could_have_become(letter):
@@ -163,6 +168,8 @@ class Watcher:
                 sent.missing_since = now
             elif gaps or reading.gaps:
                 self._give_up(sent, [*gaps, *reading.gaps][0].rstrip("."))
+            elif sent.due_at and now < sent.due_at:
+                self._give_up(sent, "Some left the queue before they were due, so someone else took them")
             elif sent.missing_since >= sent.expires_at:
                 self._give_up(sent, "Some left the queue, but may have expired instead of being handled")
             else:

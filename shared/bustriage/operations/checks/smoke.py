@@ -38,7 +38,7 @@ async def smoke(namespace: Namespace, location: Location, timeout: timedelta) ->
     if not (retry_queue := location.retry_queue):
         raise location.no_retry_queue("to send probes to")
     clock, sent = namespace.clock, {f"probe-{uuid4().hex}": kind for kind in (probe.DEAD_LETTER, probe.RETRY)}
-    queues = [q for q in location.queues("dead") if q.origins[-1].entity.name == retry_queue]
+    queues = location.dead_letters_of_copies
     earlier, found, probes = Reading(namespace, queues), dict[str, Letter](), set[Target]()
     async for letter in earlier.letters():
         if letter.own("probe") and letter.enqueued_at < clock.now() - LIFE:

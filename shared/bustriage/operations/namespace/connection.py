@@ -50,9 +50,12 @@ class Namespace:
         admin: ServiceBusAdministrationClient,
         clock: Clock,
         endpoints: Sequence[Endpoint],
+        triggers: Sequence[Source] = (),
     ) -> None:
         """`endpoints` are an app's handlers. They name its retry queues, and stand in for the admin API."""
         self.target, self.client, self.clock, self.endpoints = target, client, clock, endpoints
+        # The paths that the app's triggers read, in lower case.
+        self.read_by_app = {str(source).lower() for source in triggers}
         # Until the admin API says Premium, the namespace is taken to be Standard.
         self.pacer = Pacer(clock, credits_per_second=None if target.is_emulator else STANDARD_SHARE)
         # Why the latest request to the admin API failed. Most work goes on without it.

@@ -50,7 +50,14 @@ async def locations(
     if retry_queue and len(found) == 1:
         await _refuse_anothers_retry_queue(namespace, found[0])
     going_on = {_key(each.source) for each in namespace.endpoints if not each.holds_sessions}
-    return [replace(each, holds=False) if _key(each) in going_on else each for each in found]
+    return [
+        replace(
+            each,
+            holds=each.holds and _key(each) not in going_on,
+            emptied=frozenset(queue.path for queue in each.queues("dead")) & namespace.read_by_app,
+        )
+        for each in found
+    ]
 
 
 async def _refuse_anothers_retry_queue(namespace: Namespace, chosen: Location) -> None:

@@ -47,6 +47,11 @@ class Queue:
         return self.state == "dead" and not self.is_central
 
     @property
+    def path(self) -> str:
+        """In lower case, as a trigger names it."""
+        return f"{self.entity}{'/$DeadLetterQueue' * self.is_dead_letter_queue}".lower()
+
+    @property
     def address(self) -> "Queue":
         """The same for every handler that shares it."""
         return replace(self, origins=())
@@ -76,6 +81,8 @@ class Location:
     holds: bool = False
     # It has no known retry queue, but its handler may have named one.
     may_retry_elsewhere: bool = False
+    # The paths of its dead letters that a trigger of the app at hand reads.
+    emptied: frozenset[str] = frozenset()
     # Of the queue that a resubmit sends to. None without the admin API.
     time_to_live: timedelta | None = None
 
@@ -84,6 +91,12 @@ class Location:
 
     def queues(self, state: State) -> list[Queue]:
         return [queue for queue in self.every_queue if queue.state == state]
+
+    @property
+    def dead_letters_of_copies(self) -> list[Queue]:
+        """Where a message that was sent to the destination is once it has died."""
+        entity = self.destination.entity
+        return [q for q in self.queues("dead") if any(origin.entity == entity for origin in q.origins)]
 
     @property
     def partitioned(self) -> bool:

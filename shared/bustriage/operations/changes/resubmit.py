@@ -11,7 +11,7 @@ from azure.core.exceptions import AzureError
 from bustriage.messages.message import Message
 from bustriage.operations.changes.copies import resubmitted
 from bustriage.operations.changes.plan import Target, locked
-from bustriage.operations.changes.repairs.readable import SENT_AS_BYTES, readable
+from bustriage.operations.changes.repairs.readable import SENT_AS_BYTES, holds_text_or_bytes, readable
 from bustriage.operations.changes.repairs.repair import Repair, RepairError
 from bustriage.operations.changes.repairs.replacement import Replacement
 from bustriage.operations.changes.sending import CopySender, SendingPlan
@@ -47,7 +47,7 @@ class Resubmit(SendingPlan):
         super().add(letter, target)
         self._hooked += letter.has_had_hook
         self._resubmitted += bool(letter.count("resubmits"))
-        self._made_readable += not self.change and message is not letter.message
+        self._made_readable += bool(self.location.retry_queue) and holds_text_or_bytes(letter)
         if self.change and message is not letter.message and (lines := diff(letter.message, message)):
             self.changed += 1
             if len(self.diffs) < _DIFFS_SHOWN:

@@ -112,7 +112,7 @@ class SendingPlan(Plan):
 
 class CopySender:
     def __init__(self, namespace: Namespace, plan: SendingPlan, job: Job) -> None:
-        self.namespace, self.job, self._plan, self._clock = namespace, job, plan, namespace.clock
+        self.namespace, self.job, self.plan, self._clock = namespace, job, plan, namespace.clock
         self.link = SdkSender(lambda: namespace.client)
         self.watcher = Watcher(namespace, plan.history, job.tally)
         # Of the letters that were sent: their source and fingerprint.
@@ -122,7 +122,7 @@ class CopySender:
         self._sent_ids: set[str | None] = set()
 
     async def wait_turn(self, locks: Locks | None = None) -> None:
-        tally, rate = self.job.tally, self._plan.sending.rate
+        tally, rate = self.job.tally, self.plan.sending.rate
         if self._next_look and tally.moved >= self._next_look:
             await self.watch(_BRIEF_LOOK, _are_past_their_call, locks)
             if (failed := outcome_of(self.watcher.sent).failed_again) > tally.moved * _TOLERATED_SHARE:
@@ -136,7 +136,7 @@ class CopySender:
 
     async def send(self, letter: Letter, forms: Callable[[datetime], Iterator[Message]]) -> Letter | None:
         """The copy, if the broker has it. It drops only a repeat of one that it has had before."""
-        queue, why = str(self._plan.handlers[letter.source].destination.entity), ""
+        queue, why = str(self.plan.handlers[letter.source].destination.entity), ""
         for message in forms(self._clock.now()):
             if _would_be_altered(message):
                 why = "the SDK would alter its body"
@@ -158,8 +158,8 @@ class CopySender:
 
     def count(self, copy: Letter) -> None:
         self.job.tally.moved += 1
-        if self._plan.sending.canaries or self._plan.sending.wait:
-            self.watcher.follow(self._plan.handlers[copy.source], copy)
+        if self.plan.sending.canaries or self.plan.sending.wait:
+            self.watcher.follow(self.plan.handlers[copy.source], copy)
 
     async def judge_canaries(self) -> None:
         """Raises unless each has succeeded, or has got as far as a poll."""
@@ -169,7 +169,7 @@ class CopySender:
             return _are_past_their_call(sent) or any(each.fate is Fate.FAILED for each in sent)
 
         try:
-            if await self.watch(self._plan.sending.canary_timeout, is_decided):
+            if await self.watch(self.plan.sending.canary_timeout, is_decided):
                 await self.watch(_BRIEF_LOOK, _are_past_their_call)
         finally:
             tally.canaries = outcome = outcome_of(sent)

@@ -1,6 +1,6 @@
 """Keeps one delivery to its session's order: reads the hold, and stores each change before it matters."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from typing import TypeVar
@@ -31,6 +31,7 @@ class SessionOrder:
         self._enqueued_at = delivery.enqueued_at.timestamp()
         self._running = Running(self._place, state.message_id, delivery.delivery_count)
         self._stored: StoredHold | None = None
+        self._has_arrived = False
         # Why the hold could not be read or stored.
         self.problem = ""
 
@@ -55,7 +56,8 @@ class SessionOrder:
                 hold = hold._replace(running=None)
             return hold, verdict
 
-        if verdict := await self._change(change, self._read_on_arrival):
+        if verdict := await self._change(change):
+            self._has_arrived = True
             self._witness.note_accounted(received.session, self._place.number + (verdict is not Verdict.RUN))
         return verdict
 
@@ -70,25 +72,23 @@ class SessionOrder:
         """Only once the broker has said so, since until then it may still become a dead letter."""
         self._witness.note_accounted(self._received.session, self._place.number + 1)
 
-    async def _read_on_arrival(self, session: str) -> StoredHold:
-        """A long search goes on from where it was in the next delivery."""
-        received = self._received
+    async def _read(self) -> StoredHold:
+        """On arrival it also searches the letters. A long search goes on in the next delivery."""
+        received, session = self._received, self._received.session
+        if self._has_arrived:
+            return await self._holds.read(session)
         with renewing(received.runtime, partial(renew, received), RENEW_EVERY):
             async with received.runtime.clock.timeout(
                 max(received.waits_until - received.now(), RENEW_EVERY)
             ):
                 return await self._holds.read_on_arrival(session, self._place.number, self._witness)
 
-    async def _change(
-        self,
-        change: Callable[[Hold], tuple[Hold, T]],
-        read: Callable[[str], Awaitable[StoredHold]] | None = None,
-    ) -> T | None:
+    async def _change(self, change: Callable[[Hold], tuple[Hold, T]]) -> T | None:
         """It waits for the table under the lock, for as long as this delivery may."""
         received = self._received
         while True:
             try:
-                before = self._stored or await (read or self._holds.read)(received.session)
+                before = self._stored or await self._read()
                 hold, answer = change(before.hold)
                 if hold != before.hold:
                     hold = hold._replace(as_of=max(hold.as_of, self._enqueued_at))
@@ -98,6 +98,7 @@ class SessionOrder:
                     return answer
                 # Whoever else wrote it may have the session by now.
                 is_locked = await renew(received)
+            # Whatever the SDK raises: an error that escaped would use up the deliveries at once.
             except Exception as error:
                 self.problem, again = self._holds.explained(error), received.now() + TRY_AGAIN_AFTER
                 is_locked = await keep_lock(received, min(again, received.waits_until))

@@ -1,0 +1,257 @@
+"""Carries out a resume: a copy of each letter in its order, until the app says that none is left."""
+
+from collections.abc import Collection, Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from bustriage.messages.message import Message, Source
+from bustriage.messages.sessions import Role, role_of
+from bustriage.messages.state import OPENING, Replay
+from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted
+from bustriage.operations.changes.repairs.readable import readable
+from bustriage.operations.changes.repairs.repair import Repair, RepairError
+from bustriage.operations.changes.sending import CopySender
+from bustriage.operations.letters.export import ExportFile, digest
+from bustriage.operations.letters.letter import Letter
+from bustriage.operations.letters.sessions import Session
+from bustriage.operations.namespace.session_letters import SessionLetters
+from bustriage.operations.problems import OperationError, Remedy
+from bustriage.operations.progress import Outcome, StoppedError
+from bustriage.policy.holds import REMOVED_AT_ONCE
+
+_GLANCE_SECONDS = 0.5
+# Rounds in which the app turns the closing message back, though no letter is new.
+_MOST_IDLE_ROUNDS = 3
+
+
+class ForTheFirst(NamedTuple):
+    """What is done to the message that failed. If anything is, it is saved to the file."""
+
+    file: Path | None
+    change: Repair | None
+    skip: bool
+
+
+class Rounds:
+    """Messages that arrive meanwhile are parked, and go in the next round."""
+
+    def __init__(
+        self, sender: CopySender, queues: list[SessionLetters], sessions: list[Session], first: ForTheFirst
+    ) -> None:
+        self._sender, self._queues, self._job = sender, queues, sender.job
+        self._sessions, self._for_the_first = sessions, first
+        self._source, self._destination = sender.plan.location.source, sender.plan.location.destination.entity
+        self._is_forwarded = any(each.queue.is_central for each in queues)
+        self._first = {each.first.identity for each in sessions if each.first}
+        self._saw = {each.id: Replay(0, 0) for each in sessions}
+        # By session: the id of the closing message whose receipt is awaited, and the messages that were sent.
+        self._awaited: dict[str, str] = {}
+        self._sent: dict[str, set[int]] = {each.id: set() for each in sessions}
+        self._had_letters = set[str]()
+        self._idle_rounds = dict.fromkeys(self._sent, 0)
+        self._counted = {(each.id, number) for each in sessions for number in each.numbers}
+        self._outcome = self._job.tally.outcome = Outcome()
+
+    async def run(self, timeout: timedelta) -> None:
+        ready, clock = list(self._sent), self._sender.namespace.clock
+        self._job.tally.matched = len(self._counted)
+        await self._open(timeout)
+        deadline: datetime | None = None
+        while ready or self._awaited:
+            if ready:
+                taken = [await queue.take(ready) for queue in self._queues]
+                for session in ready:
+                    await self._next_round(session, [letter for each in taken for letter in each[session]])
+            deadline = deadline or clock.now() + timeout
+            ready = await self._answered(deadline) if self._awaited else []
+
+    async def _open(self, timeout: timedelta) -> None:
+        """The app may know of a hold only by its letter, so none is removed until the hold is stored.
+
+        The receipts stay until the end, and so tell a rerun which message this run began with.
+        """
+        for session in self._sessions:
+            if session.numbers:
+                await self._ask(session.id, OPENING, about=session.first.identity if session.first else None)
+        deadline = self._sender.namespace.clock.now() + timeout
+        while self._awaited:
+            for name in await self._answered(deadline):
+                receipt = self._receipt(name)
+                if receipt and not receipt.own("wasHeld"):
+                    raise OperationError(f"The app could not store the hold of {name}", Remedy.DO_THE_REST)
+                del self._awaited[name]
+
+    async def _ask(self, session: str, replay: Replay, about: str | None = None) -> None:
+        message = asking_for_a_receipt(self._source, session, replay, about)
+        await self._sender.link.send(str(self._destination), message)
+        self._awaited[session] = message.message_id or ""
+
+    async def _next_round(self, session: str, letters: list[Letter]) -> None:
+        closing_id = self._awaited.pop(session, None)
+        receipt = next((each for each in letters if each.message.message_id == closing_id), None)
+        # The latest letter of each message, in the producer's order.
+        in_order = sorted((e for e in letters if _role(e) is not Role.RECEIPT), key=self._position)
+        messages = list({letter.first_sequence_number: letter for letter in in_order}.values())
+        failed = [each for each in messages if _role(each) is Role.FAILED]
+        if closing_id:
+            back = [each for each in messages if each.first_sequence_number in self._sent[session]]
+            self._idle_rounds[session] += not messages
+            if _says_lifted(receipt) or failed or self._idle_rounds[session] > _MOST_IDLE_ROUNDS:
+                self._end(session, back, failed, receipt)
+                # If nothing else shows that it is held, its receipt stays.
+                if _says_lifted(receipt) or messages:
+                    await self._remove(_receipts(letters))
+                return
+        if letters:
+            self._had_letters.add(session)
+        await self._replay(session, letters, messages)
+
+    async def _replay(self, session: str, letters: list[Letter], messages: list[Letter]) -> None:
+        saw = self._saw[session] = sight_of(
+            letters, self._source, str(self._destination), self._saw[session], is_forwarded=self._is_forwarded
+        )
+        newest = set(map(id, messages))
+        to_remove = [each for each in letters if id(each) not in newest and _role(each) is not Role.RECEIPT]
+        for letter in messages:
+            # The last few stay until the closing message is sent, so that a rerun can say that it saw them.
+            if len(to_remove) >= REMOVED_AT_ONCE or self._is_first(to_remove):
+                await self._remove(to_remove)
+                to_remove = []
+            try:
+                await self._send(session, letter, saw)
+            except StoppedError:
+                await self._remove(to_remove)
+                raise
+            except RepairError as error:
+                text = f"Session {session} cannot go on past message {letter.message_id}. {error}"
+                self._job.tally.problems.append(OperationError(text))
+                # With no copy on its way, this resume of it is over.
+                await self._remove(to_remove + ([] if self._sent[session] else _receipts(letters)))
+                return
+            to_remove.append(letter)
+        await self._ask(session, saw._replace(is_closing=True))
+        await self._remove(to_remove)
+
+    def _is_first(self, letters: list[Letter]) -> bool:
+        """One that is skipped or repaired goes at once, so that a rerun cannot send it as it was."""
+        return bool(self._for_the_first.file and letters and letters[-1].identity in self._first)
+
+    async def _send(self, session: str, letter: Letter, saw: Replay) -> None:
+        (path, change, skip), tally, number = (
+            self._for_the_first,
+            self._job.tally,
+            letter.first_sequence_number,
+        )
+        for queue in self._queues:
+            await self._sender.wait_turn(queue.locks)
+        is_first = letter.identity in self._first
+        with ExportFile(path) if path and is_first else nullcontext() as file:
+            if file:
+                file.back_up([letter])
+                tally.originals_removed += 1
+        if is_first and skip:
+            tally.matched -= 1
+            return
+        message = change.apply_to(letter.message) if change and is_first else letter.message
+        if not await self._sender.send(letter, partial(self._forms, letter, readable(letter, message), saw)):
+            raise RepairError("It cannot be sent")
+        tally.matched += (session, number) not in self._counted
+        self._counted.add((session, number))
+        if number not in self._sent[session]:
+            self._sent[session].add(number)
+            tally.moved += 1
+            self._count()
+
+    def _forms(self, letter: Letter, message: Message, saw: Replay, now: datetime) -> Iterator[Message]:
+        content = "" if message is letter.message else digest(replace(letter, message=message))
+        message = replace(
+            message, message_id=letter.derive_id(f"resume{content}"), session_id=letter.message.session_id
+        )
+        return resubmitted(letter, message, self._sender.plan.sending, now, saw)
+
+    async def _answered(self, deadline: datetime) -> list[str]:
+        """The sessions whose receipts have come."""
+        queues = [
+            each for each in self._queues if any(o.entity == self._destination for o in each.queue.origins)
+        ]
+        while self._sender.namespace.clock.now() < deadline:
+            for queue in self._queues:
+                await queue.locks.keep()
+            self._job.checkpoint(f"Waiting for the app, in {len(self._awaited):,} sessions")
+            for queue in queues:
+                await queue.receive(_GLANCE_SECONDS)
+            if ready := list(filter(self._receipt, self._awaited)):
+                return ready
+        names = ", ".join(sorted(self._awaited)[:5])
+        text = f"No answer came for {names}. The app is stopped, or is still at work on their messages"
+        raise OperationError(text, Remedy.DO_THE_REST)
+
+    def _receipt(self, session: str) -> Letter | None:
+        letters = (each for queue in self._queues for each in queue.held[session].values())
+        return next((each for each in letters if each.message.message_id == self._awaited[session]), None)
+
+    def _end(self, session: str, back: list[Letter], failed: list[Letter], receipt: Letter | None) -> None:
+        is_lifted = _says_lifted(receipt)
+        if receipt and receipt.own("wasHeld") is False and session not in self._had_letters:
+            self._job.tally.problems.append(OperationError(f"Session {session} was not held"))
+            return
+        tally, again = self._job.tally, [each for each in back if _role(each) is Role.FAILED]
+        succeeded, failed_again, waiting, _ = self._outcome
+        self._outcome = Outcome(
+            succeeded + len(self._sent[session]) - len(back),
+            failed_again + len(again),
+            waiting + len(back) - len(again),
+        )
+        self._count()
+        tally.sessions_resumed += is_lifted and not failed
+        for letter in again:
+            tally.failures.add(letter)
+        if failed:
+            why = f"by message {failed[0].message_id} ({failed[0].category})"
+            tally.problems.append(OperationError(f"Session {session} is held again, {why}"))
+        elif not is_lifted:
+            text = f"Session {session} waits for a letter that is gone. Resume it after its next message"
+            tally.problems.append(OperationError(text))
+
+    def _count(self) -> None:
+        tally = self._job.tally
+        tally.outcome = self._outcome._replace(not_seen=tally.moved - sum(self._outcome))
+
+    async def _remove(self, letters: list[Letter]) -> None:
+        for queue in self._queues:
+            await queue.remove(letters)
+
+    def _position(self, letter: Letter) -> tuple[int, bool, int]:
+        return letter.first_sequence_number, letter.entity == str(self._destination), letter.sequence_number
+
+
+def sight_of(
+    letters: Collection[Letter], source: Source, destination: str, before: Replay, *, is_forwarded: bool
+) -> Replay:
+    """The latest letters that a resume has seen, which its copies tell the app."""
+
+    def latest(entity: str) -> int:
+        own = (each for each in letters if each.entity == entity)
+        # Forwarding gives a letter another number than it had when it died.
+        return max((each.place_number if is_forwarded else each.sequence_number for each in own), default=0)
+
+    # The letters that an earlier resume moved are gone, but its copies say what it saw.
+    sights = [before, Replay(latest(destination), latest(str(source)))]
+    sights += filter(None, (each.replay for each in letters))
+    return Replay(max(each.saw for each in sights), max(each.saw_own for each in sights))
+
+
+def _receipts(letters: list[Letter]) -> list[Letter]:
+    return [each for each in letters if _role(each) is Role.RECEIPT]
+
+
+def _says_lifted(receipt: Letter | None) -> bool:
+    return receipt is not None and receipt.own("holds") is False
+
+
+def _role(letter: Letter) -> Role | None:
+    return role_of(letter.message, holds=True)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from unittest.mock import patch
 
 import azure.functions as func
@@ -45,16 +46,22 @@ class App:
             triage.resource(Rows)
             inbox = MemoryInbox(self._history, self._second)
             for index, queue in enumerate(scenario.queues):
+                topic, subscription = (source := scenario.source(index)).name, source.subscription
                 if queue.batch:
-                    options = self._options(queue.routes[0], inbox)
-                    Triage(app).queue(f"queue{index}", batch=True, name=f"batch{index}", **options)(
+                    own, options = Triage(app), self._options(queue.routes[0], inbox)
+                    register = (
+                        partial(own.subscription, topic, subscription)
+                        if subscription
+                        else partial(own.queue, topic)
+                    )
+                    register(batch=True, name=f"batch{index}", **options)(
                         self._handle_batch if queue.routes[0].has_inbox else self._handle_plain_batch
                     )
                     continue
                 by = "subject" if queue.router == "subject" else self._route_and_send
                 order: EntityOptions = {"after_dead_letter": "hold" if queue.holds else "continue"}
                 order = order | {"sessions": True} if queue.sessions else {}
-                router = triage.router(f"queue{index}", by=by, **order)
+                router = triage.router(topic, subscription, by=by, **order)
                 for name, route in enumerate(queue.routes):
                     handler = self._handle if route.calls_in == "handler" else self._handle_in_transaction
                     router.on(name, **self._options(route, inbox))(handler)

@@ -27,8 +27,8 @@ class _Dice(Random):
         # Keys, tenants and one tenant's outage matter only together, so they are likely or unlikely together.
         self.tenancy = self.pick(0.05, 0.05, 0.8)
         # Drawing from these leaves the rest of a seed's scenario as it is.
-        self.aside, self.later, self.last, self.rare = (
-            Random(f"{name} {seed}") for name in ("aside", "later", "last", "rare")
+        self.aside, self.later, self.last, self.rare, self.place = (
+            Random(f"{name} {seed}") for name in ("aside", "later", "last", "rare", "place")
         )
 
     def pick(self, *options: T) -> T:
@@ -74,6 +74,7 @@ def _queue(dice: _Dice, services: tuple[str, ...]) -> Queue:
         sessions=dice.maybe(0.25, 1, 3, 40) or 0,
         router="function that sends" if dice.chance(0.15) else "subject",
         holds=dice.last.random() < 0.7,
+        is_on_topic=dice.place.random() < 0.4,
     )
     if queue.sessions or queue.router != "subject" or dice.last.random() < 0.75:
         return queue

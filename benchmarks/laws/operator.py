@@ -14,9 +14,10 @@ from bustriage.messages.sessions import Role, role_of
 from bustriage.messages.state import OPENING, Replay
 from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted
 from bustriage.operations.changes.plan import Sending
+from bustriage.operations.changes.rounds import sight_of
 from bustriage.operations.letters.letter import Letter
 from bustriage.sandbox.broker import Broker
-from bustriage.sandbox.entity import Stored
+from bustriage.sandbox.entity import Entity, Stored
 
 
 class Operator:
@@ -25,39 +26,42 @@ class Operator:
 
     def resume(self, *, may_stop: bool) -> bool:
         """One round for every held session. False if there was none."""
-        found = False
-        for index, queue in enumerate(self._history.scenario.queues):
-            sessions = defaultdict[str, list[Stored]](list)
-            for stored in self._broker.entity(f"queue{index}/$DeadLetterQueue") if queue.is_held else ():
-                sessions[stored.message.session_id or ""].append(stored)
-            for session, letters in sessions.items():
-                found |= self._replay(f"queue{index}", session, letters, may_stop=may_stop)
+        found, scenario = False, self._history.scenario
+        for source in (scenario.source(n) for n, queue in enumerate(scenario.queues) if queue.is_held):
+            for session, letters in self._letters(source).items():
+                found |= self._replay(source, session, letters, may_stop=may_stop)
         return found
 
-    def _go_on(self, queue: str, session: str, may_stop: bool) -> None:
-        dead = self._broker.entity(f"{queue}/$DeadLetterQueue")
-        stored = [each for each in dead if each.message.session_id == session]
-        if any(map(_is_opened, stored)):
-            self._replay(queue, session, stored, may_stop=may_stop)
+    def _letters(self, source: Source) -> dict[str, dict[Stored, Letter]]:
+        sessions = defaultdict[str, dict[Stored, Letter]](dict)
+        for entity in dict.fromkeys((str(source), _destination(source))):
+            for each in self._dead(entity):
+                letter = Letter(str(source), entity, each.sequence_number, each.enqueued_at, each.message)
+                sessions[each.message.session_id or ""][each] = letter
+        return sessions
 
-    def _replay(self, queue: str, session: str, stored: list[Stored], *, may_stop: bool) -> bool:
-        broker, dead = self._broker, self._broker.entity(f"{queue}/$DeadLetterQueue")
-        letters = {
-            each: Letter(queue, queue, each.sequence_number, each.enqueued_at, each.message)
-            for each in stored
-        }
-        messages = [each for each in stored if role_of(each.message, holds=True) is not Role.RECEIPT]
-        if not messages and letters[stored[-1]].own("holds") is False:
+    def _dead(self, entity: str) -> Entity:
+        return self._broker.entity(f"{entity}/$DeadLetterQueue")
+
+    def _go_on(self, source: Source, session: str, may_stop: bool) -> None:
+        if any(map(_is_opened, letters := self._letters(source)[session])):
+            self._replay(source, session, letters, may_stop=may_stop)
+
+    def _replay(self, source: Source, session: str, letters: dict[Stored, Letter], *, may_stop: bool) -> bool:
+        broker, queue = self._broker, _destination(source)
+        messages = [each for each in letters if role_of(each.message, holds=True) is not Role.RECEIPT]
+        if not messages and [*letters.values()][-1].own("holds") is False:
             return False
-        if messages and not any(map(_is_opened, stored)):
-            broker.send(queue, asking_for_a_receipt(Source(queue), session, OPENING))
+        if messages and not any(map(_is_opened, letters)):
+            broker.send(queue, asking_for_a_receipt(source, session, OPENING))
             # The command waits for the receipt. If that is quick, this round goes on.
             broker.timers.add(
-                broker.now() + timedelta(seconds=1), partial(self._go_on, queue, session, may_stop)
+                broker.now() + timedelta(seconds=1), partial(self._go_on, source, session, may_stop)
             )
             return True
-        saw = Replay(stored[-1].sequence_number, stored[-1].sequence_number)
-        for each in sorted(messages, key=lambda each: letters[each].first_sequence_number):
+        saw = sight_of(letters.values(), source, queue, Replay(0, 0), is_forwarded=False)
+        messages.sort(key=lambda each: letters[each].first_sequence_number)
+        for each in messages:
             job = self._history.jobs[each.message.properties["number"]]
             job.was_held = True
             has_failed = role_of(each.message, holds=True) is Role.FAILED
@@ -72,12 +76,15 @@ class Operator:
             if may_stop and self._random.random() < 0.1 and job.skipped_at is None:
                 return True
             if each is not messages[-1] or job.skipped_at is not None:
-                dead.remove(each)
-        broker.send(queue, asking_for_a_receipt(Source(queue), session, saw._replace(is_closing=True)))
-        for each in stored:
-            if dead.get(each.sequence_number):
-                dead.remove(each)
+                self._dead(letters.pop(each).entity).remove(each)
+        broker.send(queue, asking_for_a_receipt(source, session, saw._replace(is_closing=True)))
+        for each, letter in letters.items():
+            self._dead(letter.entity).remove(each)
         return True
+
+
+def _destination(source: Source) -> str:
+    return source.retry_queue if source.subscription else source.name
 
 
 def _is_opened(letter: Stored) -> bool:

@@ -68,7 +68,7 @@ class _Play:
     async def run(self) -> History:
         history, host = self._history, self._host
         self._plan_changes()
-        results = [self._send(job).result(f"queue{job.place[0]}") for job in self._jobs()]
+        results = [self._send(job).result(str(self._scenario.source(job.place[0]))) for job in self._jobs()]
         await host.run(until=START)
         await self._run_to_the_end()
         host.table.is_up, self._mishap_chance = True, 0

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from bustriage import Policy
+from bustriage.messages.message import Source
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 MINUTE, HOUR = 60, 3600
@@ -58,6 +59,8 @@ class Queue(BaseModel, frozen=True):
     sessions: int = 0
     router: Literal["subject", "function that sends"] = "subject"
     holds: bool = False
+    # It is a subscription, so the copies of a resume come on another entity than the producer's messages.
+    is_on_topic: bool = False
     # How a batch handler calls its services and reports a failure. It has one route and no sessions.
     batch: Literal["names it", "raises", "calls for all"] | None = None
 
@@ -125,6 +128,9 @@ class Scenario(BaseModel, frozen=True):
     timeout_minutes: int = 10
     # How often an operator resumes held sessions, and may be interrupted. In the end one always does.
     resume_every: float | None = None
+
+    def source(self, index: int) -> Source:
+        return Source(f"queue{index}", "work" if self.queues[index].is_on_topic else None)
 
     def queue_of(self, wave: Wave) -> int:
         return wave.queue % len(self.queues)

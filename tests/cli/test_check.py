@@ -146,7 +146,21 @@ def test_entities_that_messages_cannot_pass_through(check):
         "files.index.retry: Its status is SendDisabled",
         "files.index.retry: It takes messages of 1024 KB, but files takes 2048 KB",
         "ordered: It forwards dead letters to bin",
+        "ordered: It is partitioned",
     )
+    assert "a session may go on past one" in run.stdout
+
+
+@pytest.mark.parametrize("after", ["hold", "continue"])
+def test_only_sessions_that_are_held_need_their_dead_letters_in_sight(check, tmp_path, after):
+    plain = '@app.service_bus_queue_trigger("m", "ServiceBus", "ordered/$deadletterqueue")\ndef keep(m): ...'
+    app = APP.replace("sessions=True", f"sessions=True, after_dead_letter={after!r}")
+    (tmp_path / "function_app.py").write_text(app + plain)
+    found = [line.split(",")[0] for line in findings(check({"ordered": {"EnablePartitioning": "true"}}))]
+    assert found == (after == "hold") * [
+        "ordered/$DeadLetterQueue: Its trigger takes the messages of held sessions",
+        "ordered: It is partitioned",
+    ]
 
 
 def test_the_basic_tier_is_reported_once(check):

@@ -18,6 +18,7 @@ from bustriage.policy.waits import retry_window
 
 # Bundles 4.12 to 4.17 lack the settlement service. This is the oldest that is known to have it.
 _OLDEST_BUNDLE = (4, 26)
+_GO_ON = 'pass after_dead_letter="continue"'
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,10 @@ def check_dead_letter_triggers(endpoint: Endpoint, read: Collection[str]) -> Ite
     if endpoint.retry_queue and own.lower() in read and missed.lower() not in read:
         what = f"Its trigger misses the messages that die on a retry, which go to {missed}."
         yield Problem(own, what, "Use on_dead_letter=, or add a second trigger there.")
+    for name in filter(None, (endpoint.source, endpoint.replay_queue) if endpoint.holds_sessions else ()):
+        if (path := f"{name}/$DeadLetterQueue").lower() in read:
+            what = "Its trigger takes the messages of held sessions, which then cannot be resumed."
+            yield Problem(path, what, f"Use on_dead_letter= in its place, or {_GO_ON}.")
 
 
 def check_namespace(
@@ -133,6 +138,7 @@ def check_namespace(
         )
         if source.subscription:
             yield from _check_status(source.name, inlet)
+        yield from _check_partitions(endpoint, source.name, inlet)
     else:
         yield _missing(source)
     if not (name := endpoint.second_queue):
@@ -146,6 +152,7 @@ def check_namespace(
         )
         return
     yield from _check_entity(endpoint, name, queue, sessions=not endpoint.retry_queue, emulated=emulated)
+    yield from _check_partitions(endpoint, name, queue)
     largest, room = inlet and inlet.max_message_size_in_kilobytes, queue.max_message_size_in_kilobytes
     if largest and room and room < largest:
         yield Problem(
@@ -192,6 +199,15 @@ def _check_status(name: str, entity: Any) -> Iterator[Problem]:
         yield Problem(name, f"Its status is {entity.status}, so messages stop here.", "Set status to Active.")
 
 
+def _check_partitions(endpoint: Endpoint, name: str, inlet: Any) -> Iterator[Problem]:
+    if endpoint.holds_sessions and inlet.enable_partitioning:
+        yield Problem(
+            name,
+            "It is partitioned, so the app cannot see every dead letter that should hold a session.",
+            f"Drain it and create it again without partitions, or {_GO_ON} for {endpoint.name}.",
+        )
+
+
 def _check_entity(
     endpoint: Endpoint, name: str, entity: Any, *, sessions: bool, emulated: bool
 ) -> Iterator[Problem]:
@@ -201,11 +217,10 @@ def _check_entity(
             name, f"It forwards to {entity.forward_to}, so its trigger receives nothing.", "Remove forwardTo."
         )
     if target := entity.forward_dead_lettered_messages_to:
-        yield Problem(
-            name,
-            f"It forwards dead letters to {target}, where the backlog alert does not look.",
-            "Remove forwardDeadLetteredMessagesTo.",
-        )
+        what = f"It forwards dead letters to {target}, where the backlog alert does not look."
+        if endpoint.holds_sessions:
+            what += " Nor can the app see them, so a session may go on past one."
+        yield Problem(name, what, "Remove forwardDeadLetteredMessagesTo.")
     if bool(entity.requires_session) != sessions:
         own_entity = name == str(endpoint.source)
         change_code = f"Pass sessions={not sessions} for {endpoint.name}, or drain" if own_entity else "Drain"

@@ -65,6 +65,7 @@ def generate(seed: int) -> Scenario:
         mishap_chance=dice.maybe(0.3, 0.02, 0.12) or 0,
         timeout_minutes=dice.pick(10, 10, 5, 30),
         resume_every=dice.last.choice((None, 30, 7 * MINUTE, HOUR)),
+        sends_whole_messages=dice.place.random() < 0.7,
     )
 
 

@@ -78,6 +78,7 @@ class Job:
     tenant: int
     # Its body. A producer's repeat has that of the first.
     work: int
+    is_unreadable: bool = False
     deliveries: list[Delivery] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     # For each copy that was stored, the id of the message that it was made from.
@@ -107,11 +108,6 @@ class Job:
     def subject(self) -> str | None:
         """In a batch only some have one, so that the host mixes them up."""
         return (None if self.number % 2 else f"s{self.number}") if self.queue.batch else str(self.place[1])
-
-    @property
-    def is_unreadable(self) -> bool:
-        every = self.queue.is_held and self.wave.unreadable_every
-        return bool(every and self.work % every == 1)
 
     @property
     def mishaps(self) -> int:

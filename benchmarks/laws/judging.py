@@ -39,6 +39,8 @@ def nothing_is_lost(job: Job, history: History) -> Iterator[str]:
         yield "was dead-lettered before its hook"
     if job.seen_subjects - {job.subject}:
         yield "was given the subject of another message"
+    if job.is_unreadable and job.copied_from:
+        yield "was copied without its body"
     if len(set(job.copied_from)) < len(job.copied_from):
         yield "has two chains of retries"
 
@@ -57,7 +59,7 @@ def everything_ends(job: Job, history: History) -> Iterator[str]:
 
 
 def nothing_is_given_up_early(job: Job, history: History) -> Iterator[str]:
-    if job.outcome != "dead-lettered" or not job.deliveries:
+    if job.outcome != "dead-lettered" or not job.deliveries or job.is_unreadable:
         return
     # A copy that waits for another's transaction can run out of time, which leaves no run behind.
     if job.route.has_inbox and "could not be read: TimeoutError" in job.letter_text:
@@ -108,7 +110,7 @@ def calls_are_limited(job: Job, history: History) -> Iterator[str]:
 
 def no_message_pays_for_another(job: Job, history: History) -> Iterator[str]:
     """Judged up to its own first failure, since from then on it waits for its own sake."""
-    if job.mishaps or not job.deliveries or len(history.copies_of(job)) > 1:
+    if job.mishaps or not job.deliveries or job.is_unreadable or len(history.copies_of(job)) > 1:
         return
     if not job.runs or job.runs[0].delivery is not job.deliveries[0]:
         yield "was not called on its first delivery"

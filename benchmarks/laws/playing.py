@@ -61,6 +61,7 @@ class _Play:
             Operator(self._history, host.broker, self._random, self._second),
             scenario.mishap_chance,
         )
+        host.sends_whole_messages = scenario.sends_whole_messages
         host.intercept = self._begin_delivery
         host.table.latency = timedelta(seconds=scenario.table_latency)
         host.instances.clocks[0] = SkewedClock(clock, timedelta(seconds=scenario.skew))
@@ -109,8 +110,11 @@ class _Play:
             place = scenario.queue_of(wave), scenario.route_of(wave)
             route = (queue := scenario.queues[place[0]]).routes[place[1]]
             delays = [0, wave.repeats_after] if route.has_inbox and wave.repeats_after is not None else [0]
+            may_be_unreadable = queue.is_held or (queue.batch and scenario.sends_whole_messages)
+            is_unreadable = bool(may_be_unreadable and (every := wave.unreadable_every) and work % every == 1)
             jobs += (
-                Job(0, wave, queue, route, place, sent_at + each, n % wave.tenants, work) for each in delays
+                Job(0, wave, queue, route, place, sent_at + each, n % wave.tenants, work, is_unreadable)
+                for each in delays
             )
         jobs.sort(key=lambda job: job.sent_at)
         for number, job in enumerate(jobs):

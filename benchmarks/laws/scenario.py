@@ -84,7 +84,7 @@ class Wave(BaseModel, frozen=True):
     flaw: int | None = None
     # To a route with an inbox, the producer sends each a second time, this much later.
     repeats_after: float | None = None
-    # In a held session: the host cannot read one in so many, which therefore die without reaching the app.
+    # In a held session or a batch, one in so many has a body that the host cannot read.
     unreadable_every: int | None = None
 
 
@@ -126,6 +126,8 @@ class Scenario(BaseModel, frozen=True):
     # The chance of a crash, a lost lock, a refusal, a lost reply or a hang at each step of a delivery.
     mishap_chance: float = 0
     timeout_minutes: int = 10
+    # Otherwise the host sends a batch as arrays, with their texts mixed up.
+    sends_whole_messages: bool = True
     # How often an operator resumes held sessions, and may be interrupted. In the end one always does.
     resume_every: float | None = None
 

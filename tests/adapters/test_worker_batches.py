@@ -1,11 +1,11 @@
-"""A batch under Microsoft's worker runtime, with arrays shaped as the host sends them."""
+"""A batch under Microsoft's worker runtime, in both shapes that the host can send."""
 
 import json
 from datetime import timedelta
 
 import pytest
 
-from bustriage.messages.message import Message
+from bustriage.messages.message import DESCRIPTION, Message
 from bustriage.sandbox.entity import EntitySettings
 from tests.support.bus import MovableBroker, open_listener
 from tests.support.worker import running_worker, settlement_service
@@ -27,13 +27,14 @@ def store(numbers: list[int], batch: Batch):
 
 
 @pytest.mark.anyio
-async def test_each_message_is_settled_alone_with_its_own_fields(tmp_path):
+@pytest.mark.parametrize("is_whole", [True, False])
+async def test_each_message_is_settled_alone_with_its_own_fields(tmp_path, is_whole):
     (tmp_path / "function_app.py").write_text(APP)
     broker = MovableBroker()
     meters = broker.add_subscription("meters", "store", EntitySettings())
     retry, seen = broker.add_queue("meters.store.retry"), broker.add_queue("seen")
     fields = [[0, None, "a/b"], [1, None, None], [2, "two", None], [3, "three", None]]
-    broker.send("meters", Message(body=b""))
+    broker.send("meters", Message(body=b"", amqp_body=("value", "7") if is_whole else None))
     for number, subject, content_type in fields:
         broker.send("meters", Message(body=b"%d" % number, subject=subject, content_type=content_type))
     async with (
@@ -41,6 +42,7 @@ async def test_each_message_is_settled_alone_with_its_own_fields(tmp_path):
         settlement_service(broker) as service,
         running_worker(tmp_path, service, ServiceBus=listener.connection_string) as worker,
     ):
+        worker.honours_deferred_binding = is_whole
         for function, entity in ("store", meters), ("store_retry", retry):
             assert (
                 await worker.deliver(function, list(iter(lambda e=entity: broker.receive(e), None))) is None
@@ -49,3 +51,6 @@ async def test_each_message_is_settled_alone_with_its_own_fields(tmp_path):
             broker.skip(timedelta(minutes=1))
     assert sorted(json.loads(stored.message.body) for stored in seen) == fields
     assert (len(meters), len(retry), len(meters.dead_letters)) == (0, 0, 1)
+    (letter,) = meters.dead_letters
+    is_refused = "The body is an AMQP value" in letter.message.properties[DESCRIPTION]
+    assert (is_refused, bool(broker.operations["peek"])) == (is_whole, not is_whole)

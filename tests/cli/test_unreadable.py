@@ -1,4 +1,4 @@
-"""A body that the Functions host cannot read kills its message, and its batch, before the app is called."""
+"""A body that the Functions host cannot read costs its message alone, and a resubmit can mend it."""
 
 from contextlib import ExitStack
 
@@ -25,13 +25,13 @@ def as_value(content, **options):
     return Message(body=b"", amqp_body=("value", content), **options)
 
 
-def test_one_resubmit_mends_a_batch_and_names_the_body_that_cannot_be_sent(monkeypatch):
+def test_the_rest_of_its_batch_is_handled_and_a_resubmit_names_the_body_that_cannot_be_sent(monkeypatch):
     with ExitStack() as stack:
         desk = BatchDesk(stack, monkeypatch)
         batch = [numbered(0), as_value('{"n": 1}'), as_value({"n": 2}, message_id="map"), numbered(3)]
         desk.call(desk.broker.send_all, "jobs", batch)
         desk.settle()
-        assert (desk.handled, len(desk.dead)) == ([], 4)
+        assert (desk.handled, len(desk.dead)) == ([0, 3], 2)
         result = desk.run("dlq resubmit jobs --yes", code=1)
         desk.settle()
         assert sorted(desk.handled) == [0, 1, 3]

@@ -120,7 +120,7 @@ async def _serve(broker, settings):
             session = next(queue.ready_sessions(), None)
             ready = iter(partial(broker.receive, queue, session), None)
             taken = list(islice(ready, 1000 if is_batch else 1))
-            if any(stored.message.amqp_body for stored in taken):
+            if any(stored.message.amqp_body for stored in taken) and not worker.gets_whole_messages(name):
                 for stored in taken:
                     broker.abandon(stored.lock_token)
             elif taken:

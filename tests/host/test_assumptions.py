@@ -144,10 +144,14 @@ def test_cancelling(bus):
 
 def test_a_batch(bus):
     subjects = {"a": None, "b": "for b", "bad": None, "c": "for c"}
-    with assuming("each message of a batch is settled alone, and a peek gives its own subject"):
+    with assuming("each message of a batch is settled alone, and has its own subject"):
         bus.send("batches", *(ServiceBusMessage(body, subject=each) for body, each in subjects.items()))
         assert [str(each) for each in bus.letters("batches", 1)] == ["bad"]
         assert {each["body"]: each["subject"] for each in bus.notes("batches", 3)} | {"bad": None} == subjects
+    with assuming("the host sends a batch handler whole AMQP messages, without reading their bodies"):
+        bus.send("batches", AmqpAnnotatedMessage(value_body="as a value"), "beside it")
+        assert bus.letters("batches", 2)[1].dead_letter_reason == "PERMANENT_MALFORMED"
+        assert bus.notes("batches", 4)[3]["body"] == "beside it"
 
 
 def test_a_retry(bus):

@@ -91,7 +91,7 @@ def retry_a_session_by_a_copy(patch):
 
 
 def trust_the_hosts_arrays(patch):
-    async def as_given(deliveries, entity, runtime):
+    async def as_given(deliveries, whole, entity, runtime):
         return deliveries
 
     patch(invocation, "with_own_fields", as_given)

@@ -18,6 +18,7 @@ from bustriage import (
     PollAgain,
     Triage,
 )
+from bustriage.messages.message import Message
 from bustriage.ports import active_clock
 from bustriage.sandbox.entity import EntitySettings
 from bustriage.testing import Sandbox
@@ -143,6 +144,21 @@ def test_no_handler_copy_or_letter_gets_another_messages_field_as_a_plain_trigge
     assert seen == [(b"a", None, None, "of a"), (b"b", "of b", "of b", None)] * 2
     assert [letter.subject for letter in sandbox.waiting("jobs.retry/$DeadLetterQueue")] == [None, "of b"]
     assert plain == [(b"a", "of b"), (b"b", None)]
+
+
+def test_a_body_that_is_not_bytes_dies_alone_and_whole_whatever_the_policy():
+    handled = []
+
+    def handler(bodies: list[bytes]):
+        handled.extend(bodies)
+
+    rig = rig_for(handler, batch=True, policy=Policy(rules={Exception: Category.TRANSIENT_SERVICE}))
+    for body, amqp_body in (b"a", None), (b"", ("value", {"n": 1})), (b"b", None):
+        rig.host.send("jobs", Message(body=body, amqp_body=amqp_body))
+    results = rig.run()
+    (letter,) = rig.host.broker.entity("jobs").dead_letters
+    assert (handled, letter.message.amqp_body) == ([b"a", b"b"], ("value", {"n": 1}))
+    assert (results[1].dead_letter.reason, len(results[1].records)) == ("PERMANENT_MALFORMED", 1)
 
 
 @pytest.mark.parametrize("names_it", [False, True])

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import grpc
 from azure.servicebus._pyamqp._decode import decode_payload
@@ -95,8 +95,12 @@ async def settlement_service(broker):
 class Worker:
     def __init__(self, process, reader, writer, settlement, functions):
         self.process, self.settlement, self.functions = process, settlement, functions
-        self.logs = []
+        self.logs, self.honours_deferred_binding = [], True
         self._reader, self._writer, self._replies = reader, writer, {}
+
+    def gets_whole_messages(self, function):
+        asks = self.functions[function].get("properties", {}).get("SupportsDeferredBinding")
+        return bool(asks and self.honours_deferred_binding)
 
     async def deliver(self, function, stored, **bindings):
         """Invoke a function with a locked message, or a list. Returns the error that reached the host."""
@@ -104,7 +108,9 @@ class Worker:
         tokens = [each.lock_token for each in (stored if is_batch else [stored])]
         self._replies[invocation] = asyncio.get_running_loop().create_future()
         self.settlement.in_invocation.update(tokens)
-        if is_batch:
+        if is_batch and self.gets_whole_messages(function):
+            data = {"collection_model_binding_data": {"model_binding_data": list(map(binding_data, stored))}}
+        elif is_batch:
             data = {"collection_bytes": {"bytes": [each.message.body.hex() for each in stored]}}
         else:
             data = {"bytes": stored.message.body.hex()}
@@ -139,6 +145,14 @@ class Worker:
         for waiting in self._replies.values():
             if not waiting.done():
                 waiting.set_result("the worker died")
+
+
+def binding_data(stored):
+    """As ServiceBusExtensionConfigProvider.cs makes it: the lock token, and then the AMQP message."""
+    from bustriage.sandbox.amqp import wire
+
+    content = UUID(stored.lock_token).bytes_le + wire.encode(stored, locked=True)
+    return {"version": "1.0", "source": "AzureServiceBusReceivedMessage", "content": content.hex()}
 
 
 def trigger_metadata(stored):

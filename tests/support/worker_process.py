@@ -29,6 +29,9 @@ async def main(directory, descriptor):
         data = order["input_data"][0]["data"]
         if many := data.get("collection_bytes"):
             many["bytes"] = list(map(bytes.fromhex, many["bytes"]))
+        elif whole := data.get("collection_model_binding_data"):
+            for each in whole["model_binding_data"]:
+                each["content"] = bytes.fromhex(each["content"])
         else:
             data["bytes"] = bytes.fromhex(data["bytes"])
         result = (await runtime.invocation_request(request(invocation_request=order))).result

@@ -39,7 +39,7 @@ SYSTEM_PROPERTIES = (
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Message:
     body: bytes = field(repr=False)
-    # In place of the body, ("value", …) or ("sequence", …). Only dead-letter operations meet these.
+    # In place of the body, ("value", …) or ("sequence", …). A batch has only the form, with None.
     amqp_body: tuple[str, Any] | None = field(default=None, repr=False)
     properties: Mapping[str, Any] = field(default_factory=dict, repr=False)
     message_id: str | None = None

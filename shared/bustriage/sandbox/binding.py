@@ -18,9 +18,9 @@ from azure.functions.meta import Datum
 from azure.functions.servicebus import ServiceBusMessage
 
 from bustriage.adapters.functions.invocation import invoke, invoke_batch
-from bustriage.classification.categories import Category
-from bustriage.classification.errors import MessageProcessingError
-from bustriage.messages.message import DESCRIPTION, REASON, SYSTEM_PROPERTIES
+from bustriage.adapters.functions.whole_messages import WholeBatch
+from bustriage.handlers.functions.body import unreadable_body
+from bustriage.messages.message import DESCRIPTION, REASON, SYSTEM_PROPERTIES, Message
 from bustriage.pipeline.runtime import Runtime
 from bustriage.sandbox.entity import Stored
 from bustriage.sandbox.indexing import Trigger
@@ -35,14 +35,15 @@ async def call(
     runtimes: Sequence[Runtime],
     on_error: Mapping[str, OnError],
     before_handler: Callable[[], None],
+    *,
+    are_whole: bool,
 ) -> None:
     """With one message, unless the trigger takes batches. `on_error` is by lock token."""
-    if body := next(filter(None, (stored.message.amqp_body for stored in messages)), None):
-        raise MessageProcessingError(
-            Category.PERMANENT_MALFORMED,
-            f"The body is an AMQP {body[0]}, and the host reads only data bodies. Send it as bytes",
-        )
     received: Any = _received_together(messages) if trigger.is_batch else _received(messages[0])
+    if are_whole:
+        received = WholeBatch(received, [_whole(stored.message) for stored in messages])
+    elif body := next(filter(None, (stored.message.amqp_body for stored in messages)), None):
+        raise unreadable_body(body[0])
     context: Any = SimpleNamespace(
         invocation_id=str(uuid4()),
         function_name=trigger.name,
@@ -94,6 +95,12 @@ def _received_together(messages: Sequence[Stored]) -> list[ServiceBusMessage]:
         for each in fields:
             each[name] = next(texts, None)
     return [ServiceBusMessage(body=s.message.body, **each) for s, each in zip(messages, fields, strict=True)]
+
+
+def _whole(message: Message) -> Message:
+    """As much as the app reads of one."""
+    texts: dict[str, Any] = {name: getattr(message, name) or None for name in SYSTEM_PROPERTIES}
+    return Message(body=message.body, amqp_body=message.amqp_body and (message.amqp_body[0], None), **texts)
 
 
 def _received(stored: Stored) -> ServiceBusMessage:

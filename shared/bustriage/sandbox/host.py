@@ -61,6 +61,8 @@ class Host:
         self.on_handler_error: Callable[[Result, BaseException], None] = lambda result, error: None
         # How many of the next deliveries that call a handler stop before they settle.
         self.crashes = 0
+        # Whether it gives a batch handler what its trigger asks for, or only arrays as a plain trigger gets.
+        self.sends_whole_messages = True
         # Lets a test put faults between the pipeline and the broker.
         self.intercept: Callable[[Runtime, Stored], Runtime] = lambda runtime, stored: runtime
         self.table = MemoryTable(self.clock, is_up=shared_state)
@@ -246,7 +248,8 @@ class Host:
         results = {token: self._sent_as(stored).result(trigger.home) for token, stored in locked.items()}
         on_error = {token: partial(self.on_handler_error, result) for token, result in results.items()}
         try:
-            await binding.call(trigger, messages, runtimes, on_error, crash.arm)
+            are_whole = self.sends_whole_messages and trigger.is_batch and trigger.endpoint is not None
+            await binding.call(trigger, messages, runtimes, on_error, crash.arm, are_whole=are_whole)
         except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
             raise
         except BaseException as error:

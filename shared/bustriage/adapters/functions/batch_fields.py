@@ -13,9 +13,14 @@ from bustriage.ports import PEEK_PAGE, PEEK_TIME
 
 
 async def with_own_fields(
-    deliveries: Sequence[Delivery], entity: Source, runtime: Runtime
+    deliveries: Sequence[Delivery], whole: Sequence[Message] | None, entity: Source, runtime: Runtime
 ) -> list[Delivery | None]:
-    """None for a message that is no longer there, or that a peek did not show."""
+    """From the whole messages if the host sent them, or else by a peek. None for one that it did not show."""
+    if whole is not None:
+        return [
+            each._replace(message=replace(own, properties=each.message.properties))
+            for each, own in zip(deliveries, whole, strict=True)
+        ]
     counts = {
         name: sum(bool(getattr(each.message, name)) for each in deliveries) for name in SYSTEM_PROPERTIES
     }

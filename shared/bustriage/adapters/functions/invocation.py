@@ -12,6 +12,7 @@ import azure.functions as func
 from bustriage.adapters.functions.batch_fields import with_own_fields
 from bustriage.adapters.functions.host_objects import Invocation
 from bustriage.adapters.functions.settlement import session_in_flight
+from bustriage.adapters.functions.whole_messages import WholeBatch
 from bustriage.handlers.endpoint import Endpoint
 from bustriage.handlers.functions.user_function import prepare_thread
 from bustriage.messages.message import SYSTEM_PROPERTIES, TRACE, Delivery, Message, Source
@@ -58,8 +59,9 @@ async def invoke_batch(
     _tie_threads_to(context)
     source = endpoint.source if entity == str(endpoint.source) else Source(entity)
     given = [_delivery(message, entity, context, is_in_batch=True) for message in messages]
+    own = messages.own if isinstance(messages, WholeBatch) else None
     if given:
-        await process_batch(endpoint, lambda: with_own_fields(given, source, runtimes[0]), runtimes)
+        await process_batch(endpoint, lambda: with_own_fields(given, own, source, runtimes[0]), runtimes)
 
 
 def _tie_threads_to(context: func.Context) -> None:

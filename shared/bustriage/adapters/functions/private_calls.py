@@ -5,12 +5,15 @@ import json
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import azure.functions as func
 from azure.functions.decorators.function_app import FunctionBuilder
+from azure.functions.meta import Datum
 from azure.functions.servicebus import ServiceBusMessageInConverter
 
+from bustriage.adapters.functions.whole_messages import WholeBatch, read_whole
 from bustriage.policy.policy import ConfigurationError
 
 
@@ -28,15 +31,25 @@ def replace_user_function(builder: FunctionBuilder, function: Callable[..., Any]
 
 
 @cache
-def speed_up_batch_decoding() -> None:
-    """azure-functions parses each JSON array of a batch again for every message, and tries 13 formats on
-    each time. That blocks the event loop, for many seconds if 1,000 messages have retry properties.
+def prepare_batch_decoding() -> bool:
+    """Lets azure-functions take whole messages. False for a release of it that has other parts.
+
+    It also parses each JSON array of a batch again for every message, and tries 13 formats on each time.
+    That would block the event loop, for many seconds if 1,000 messages have retry properties.
     """
     converter: Any = ServiceBusMessageInConverter
     try:
         get_item, parse_time = converter._get_from_metadata_array, converter._parse_datetime
+        decode_bodies = converter.decode_multiple_messages
     except AttributeError:
-        return
+        return False
+
+    def decode_whole_messages_too(data: Datum, *, trigger_metadata: Mapping[str, Any]) -> Any:
+        if data.type != "collection_model_binding_data":
+            return decode_bodies(data, trigger_metadata=trigger_metadata)
+        own = [read_whole(each.content) for each in data.value.model_binding_data]
+        bodies = Datum(SimpleNamespace(bytes=[message.body for message in own]), "collection_bytes")
+        return WholeBatch(decode_bodies(bodies, trigger_metadata=trigger_metadata), own)
 
     def get_item_parsing_once(trigger_metadata: Mapping[str, Any], array_name: str, index: int) -> Any:
         datum = trigger_metadata.get(array_name)
@@ -54,6 +67,8 @@ def speed_up_batch_decoding() -> None:
 
     converter._get_from_metadata_array = staticmethod(get_item_parsing_once)
     converter._parse_datetime = staticmethod(parse_iso_time_first)
+    converter.decode_multiple_messages = staticmethod(decode_whole_messages_too)
+    return True
 
 
 def refuse_decorated(function: object) -> None:

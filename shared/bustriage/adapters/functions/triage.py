@@ -15,11 +15,12 @@ from bustriage.adapters.functions.host_objects import HOST_TYPES
 from bustriage.adapters.functions.invocation import trigger_function
 from bustriage.adapters.functions.private_calls import (
     before_indexing,
+    prepare_batch_decoding,
     refuse_decorated,
     refuse_later_decorators,
-    speed_up_batch_decoding,
 )
 from bustriage.adapters.functions.router import F, Router
+from bustriage.adapters.functions.whole_messages import BINDING_PROPERTIES
 from bustriage.adapters.settings.app_settings import is_disabled, resolve
 from bustriage.adapters.settings.host_json import HostJson, app_directory
 from bustriage.adapters.settings.overrides import with_overrides
@@ -237,7 +238,8 @@ class Triage:
         }
         if endpoint.is_batch:
             options["cardinality"] = func.Cardinality.MANY
-            speed_up_batch_decoding()
+            if prepare_batch_decoding():
+                options["properties"] = BINDING_PROPERTIES
         if binding.subscription:
             decorate = self._app.service_bus_topic_trigger(
                 topic_name=binding.name, subscription_name=binding.subscription, **options

@@ -132,3 +132,8 @@ def _has_decimals(schema: object) -> bool:
     if isinstance(schema, dict):
         return schema.get("type") == "decimal" or any(map(_has_decimals, schema.values()))
     return isinstance(schema, list | tuple) and any(map(_has_decimals, schema))
+
+
+def unreadable_body(form: str) -> MessageProcessingError:
+    text = f"The body is an AMQP {form}, and a function can read only data bodies. Send it as bytes"
+    return MessageProcessingError(Category.PERMANENT_MALFORMED, text)

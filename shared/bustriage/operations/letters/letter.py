@@ -51,8 +51,9 @@ class Letter:
 
     @property
     def was_unreadable(self) -> bool:
-        """Its body is an AMQP value or sequence, on which the Functions host fails every delivery."""
-        return self.message.amqp_body is not None and self.category == "MaxDeliveryCountExceeded"
+        """Its body is an AMQP value or sequence, which the host fails on, or a batch handler refuses."""
+        has_failed_on_it = self.is_classified or self.category == "MaxDeliveryCountExceeded"
+        return self.message.amqp_body is not None and has_failed_on_it
 
     @property
     def replay(self) -> Replay | None:

@@ -9,6 +9,8 @@ from math import inf
 from random import Random
 from typing import Any, NamedTuple
 
+from bustriage.classification.classifier import classify
+from bustriage.handlers.functions.body import unreadable_body
 from bustriage.messages.restore import state_of
 from bustriage.pipeline.admit import admit
 from bustriage.pipeline.attempt import Attempt, Received
@@ -82,7 +84,11 @@ class _Delivery:
             endpoint = received.endpoint
             attempt = Attempt(received, state_of(received.delivery, endpoint.source, endpoint.retry_queue))
             activate(attempt)
-            if not isinstance(admission := await admit(attempt), Admitted):
+            if amqp_body := received.delivery.message.amqp_body:
+                # No policy may make it wait, since a copy would lack its body.
+                failure = classify(unreadable_body(amqp_body[0]))
+                ended[attempt] = Call(Failed(failure, attempt.started_at, None))
+            elif not isinstance(admission := await admit(attempt), Admitted):
                 ended[attempt] = Call(admission)
             elif attempt.state.probe:
                 ended[attempt] = await call(attempt)

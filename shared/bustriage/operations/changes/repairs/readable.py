@@ -1,4 +1,4 @@
-"""A body that the Functions host can read. Sent as it was, it would fail again, and its whole batch too."""
+"""A body that the Functions host can read. Sent as it was, it would fail again."""
 
 from dataclasses import replace
 

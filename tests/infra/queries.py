@@ -16,6 +16,7 @@ SERVICE = {
     "workspaceId": "/workspace",
     "namespaceId": "/namespace",
     "entities": ("files/watched", "stranded", "down", "jobs", "ordered", "patient"),
+    "readEntities": ("files/watched", "files.watched.retry"),
     "metricEntities": ("files", "files.watched.retry"),
     "roleName": ROLE,
     "workflowId": WORKFLOW_ID,
@@ -28,7 +29,7 @@ _TABLES = {
     "AppMetrics": {**_SHARED, "Name": "TEXT", "Sum": "DOUBLE"},
     "_LogOperation": {"TimeGenerated": "TIMESTAMP", "Category": "TEXT", "Detail": "TEXT"},
 }
-TRACKED = ("entity", "active", "completed")
+TRACKED = ("entity", "active", "dead", "completed")
 duration = TypeAdapter(timedelta).validate_python
 
 

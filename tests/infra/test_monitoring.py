@@ -302,9 +302,8 @@ def test_every_alert_fires_with_only_the_settings_that_a_deployment_has(troubled
         for age in range(0, 60, 5)
         for entity in ("files/watched", "jobs")
     ]
-    assert troubled.query("alerts/stalled", now, counts, entities=("files/watched", "jobs")) == [
-        ("jobs", "waiting")
-    ]
+    read = dict.fromkeys(("entities", "readEntities"), ("files/watched", "jobs"))
+    assert troubled.query("alerts/stalled", now, counts, **read) == [("jobs", "waiting")]
 
 
 def test_no_alert_fires_on_a_healthy_run_or_once_nothing_waits(healthy, troubled):

@@ -15,7 +15,6 @@ pytestmark = [pytest.mark.xdist_group("bicep"), pytest.mark.timeout(600)]
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 NAMESPACE = f"https://management.azure.com{NAMESPACE_ID}"
-HANDLERS = ("orders", "eu/Carts", "Events/mail", "events/billing")
 # Where Resource Manager keeps each of the shop's entities.
 PATHS = {
     "orders": "queues/orders",
@@ -68,7 +67,9 @@ def answer(request, active, completions):
     (entity,) = (entity for entity, known in PATHS.items() if known == path)
     if (count := active(entity)) is None:
         return {"error": {"code": "AuthorizationFailed"}}
-    return {"properties": {"messageCount": count + 7, "countDetails": {"activeMessageCount": count}}}
+    count, dead = count if isinstance(count, tuple) else (count, 7)
+    details = {"activeMessageCount": count, "deadLetterMessageCount": dead}
+    return {"properties": {"messageCount": count + dead, "countDetails": details}}
 
 
 def tracked(expression, body):
@@ -100,7 +101,8 @@ def logged(counts, completions=lambda queue: [], late=0, workflow=WORKFLOW_ID):
 
 def firing(rows, requests=(), **changes):
     tables = {"AzureDiagnostics": rows, "AppRequests": requests}
-    return dict(run_query("alerts/stalled", NOW, tables, entities=HANDLERS, **changes))
+    changes |= {name: tuple(settings()[name]) for name in ("entities", "readEntities")}
+    return dict(run_query("alerts/stalled", NOW, tables, **changes))
 
 
 def attempts(entity, attempt=1, role=ROLE, ages=range(0, 60, 10)):
@@ -141,18 +143,31 @@ def test_a_healthy_entity_that_is_never_empty_does_not_fire():
     assert firing(rows, attempts("Events/mail")) == {}
 
 
+def test_a_plain_triggers_subscription_fires_only_if_nothing_on_its_topic_is_completed():
+    counts = {"events/audit": [1] * 12}
+    assert firing(logged(counts, lambda entity: BUSY if entity == "events" else [])) == {}
+    assert firing(logged(counts)) == {"events/audit": "waiting"}
+
+
+def test_messages_that_only_expire_do_not_look_like_work():
+    expiring = [(20 - n, n) for n in range(12)]
+    handled = [(20 - 2 * (n // 2), n // 2) for n in range(12)]
+    assert firing(logged({"events/mail": expiring, "events/billing": handled})) == {"events/mail": "waiting"}
+
+
 @pytest.mark.parametrize("counts", [[0] * 12, [*[0] * 11, 1], [*[0] * 7, *[1] * 5], [*[1] * 11, 0], [9] * 3])
 def test_a_quiet_queue_a_short_wait_and_a_recovery_do_not_fire(counts):
     assert firing(logged({"orders": counts})) == {}
 
 
 def test_it_fires_when_counts_do_not_arrive():
-    every_handler = {entity.lower(): "uncounted" for entity in HANDLERS}
-    assert firing([]) == every_handler
-    assert firing([(NOW, "/another/resource")]) == every_handler
-    assert firing(logged({"orders": [0]}, workflow="/another/workflow")) == every_handler
-    assert firing(logged({"orders": [0]}, late=50)) == every_handler
-    assert firing(logged({"orders": [None] * 12})) == {"orders": "uncounted"}
+    every_entity = dict.fromkeys(PATHS, "uncounted")
+    assert firing([]) == every_entity
+    assert firing([(NOW, "/another/resource")]) == every_entity
+    assert firing(logged({"orders": [0]}, workflow="/another/workflow")) == every_entity
+    assert firing(logged({"orders": [0]}, late=50)) == every_entity
+    for entity in ("orders", "orders-later", "events/audit"):
+        assert firing(logged({entity: [None] * 12})) == {entity: "uncounted"}
 
 
 def test_a_new_deployment_has_time_to_deliver_its_first_counts():

@@ -11,6 +11,9 @@ param alertEmail string
 @description('The entity of each handler: `queue` or `topic/subscription`.')
 param entities string[]
 
+@description('All that the app is known to read in this namespace, with the retry queues.')
+param readEntities string[]
+
 @description('The queues, topics and retry queues. Service Bus has no metrics for a subscription.')
 @minLength(1)
 param metricEntities string[]
@@ -32,7 +35,11 @@ param standingThreshold int = 100
 // Names end at 260 characters.
 var prefix = length(name) <= 200 ? name : '${take(name, 200)}-${uniqueString(name)}'
 
-var stalledQuery = replace(replace(loadTextContent('queries/alerts/stalled.kql'), '$workflow', workflowId), '$deployedAt', deployedAt)
+var stalledQuery = replace(
+  replace(replace(loadTextContent('queries/alerts/stalled.kql'), '$workflow', workflowId), '$deployedAt', deployedAt),
+  '$read',
+  string(readEntities)
+)
 
 // Each query returns rows only when something is wrong.
 // A waiting message may log nothing for a day, so rules that follow messages look back as far as Azure allows.
@@ -103,7 +110,7 @@ var rules = [
     every: 'PT5M'
     lookBack: 'PT2H'
     splitBy: ['entity', 'problem']
-    summary: 'waiting: messages have been ready for half an hour and none was taken, so the app may be stopped or broken. uncounted: the Logic App with -counts- in its name is not reporting this entity.'
+    summary: 'waiting: messages have been ready for half an hour and none was completed, so the app may be stopped or broken. uncounted: the Logic App with -counts- in its name is not reporting this entity.'
     query: stalledQuery
   }
   {

@@ -14,6 +14,9 @@ param queues string[]
 @description('The subscriptions that the app reads, each with its topic and name.')
 param subscriptions { topic: string, name: string }[]
 
+@description('The entity of each handler, whose own telemetry shows that it is being read.')
+param handled string[]
+
 var suffix = uniqueString(resourceGroup().id, name)
 var namespaceUrl = uri(environment().resourceManager, namespaceId)
 
@@ -32,22 +35,29 @@ var activeCounts = map(counted, each => {
   tracked: {
     entity: each.entity
     active: '@{action()?[\'outputs\']?[\'body\']?[\'properties\']?[\'countDetails\']?[\'activeMessageCount\']}'
+    dead: '@{action()?[\'outputs\']?[\'body\']?[\'properties\']?[\'countDetails\']?[\'deadLetterMessageCount\']}'
   }
 })
 
-// Only for queues, since a topic's completions may all be another subscriber's.
-var completions = map(queues, queue => {
+// A topic's completions may all be another subscriber's, so they stand in only where nothing better is known.
+var subscribed = map(subscriptions, each => { entity: '${each.topic}/${each.name}', metricEntity: each.topic })
+var completing = concat(
+  map(queues, queue => { entity: queue, metricEntity: queue }),
+  filter(subscribed, each => !contains(handled, each.entity))
+)
+
+var completions = map(completing, each => {
   uri: '${namespaceUrl}/providers/Microsoft.Insights/metrics'
   queries: {
     'api-version': '2023-10-01'
     metricnames: 'CompleteMessage'
     aggregation: 'Total'
-    '$filter': 'EntityName eq \'${queue}\''
+    '$filter': 'EntityName eq \'${each.metricEntity}\''
     // Longer than the interval between runs, because metrics arrive late.
     timespan: '@{addMinutes(utcNow(), -10)}/@{utcNow()}'
     interval: 'FULL'
   }
-  tracked: { entity: queue, completed: '@{action()?[\'outputs\']?[\'body\']?[\'value\']}' }
+  tracked: { entity: each.entity, completed: '@{action()?[\'outputs\']?[\'body\']?[\'value\']}' }
 })
 
 resource workflow 'Microsoft.Logic/workflows@2019-05-01' = {

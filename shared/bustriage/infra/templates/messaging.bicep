@@ -74,6 +74,10 @@ output monitoring string = string({
   namespaceId: bus.outputs.namespaceId
   alertEmail: alertEmail
   entities: map(entities.handlers, handler => handler.entity)
+  readEntities: map(
+    filter(entities.roles.app, grant => contains(grant.role, 'Receiver')),
+    grant => empty(grant.queue) ? '${grant.topic}/${grant.subscription}' : grant.queue
+  )
   metricEntities: map(concat(entities.queues, entities.topics), entity => entity.name)
   queues: map(entities.queues, queue => queue.name)
   subscriptions: map(entities.subscriptions, each => { topic: each.topic, name: each.name })

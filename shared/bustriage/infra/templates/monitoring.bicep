@@ -14,6 +14,7 @@ module counts 'counts.bicep' = {
     namespaceId: settings.namespaceId
     queues: settings.queues
     subscriptions: settings.subscriptions
+    handled: settings.entities
   }
 }
 
@@ -26,6 +27,7 @@ module alerts 'alerts.bicep' = {
     namespaceId: settings.namespaceId
     alertEmail: settings.alertEmail
     entities: settings.entities
+    readEntities: settings.readEntities
     metricEntities: settings.metricEntities
     roleName: settings.roleName
     workflowId: counts.outputs.workflowId

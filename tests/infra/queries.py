@@ -29,7 +29,7 @@ _TABLES = {
     "AppMetrics": {**_SHARED, "Name": "TEXT", "Sum": "DOUBLE"},
     "_LogOperation": {"TimeGenerated": "TIMESTAMP", "Category": "TEXT", "Detail": "TEXT"},
 }
-TRACKED = ("entity", "active", "dead", "completed")
+TRACKED = ("entity", "active", "completed")
 duration = TypeAdapter(timedelta).validate_python
 
 
@@ -58,6 +58,14 @@ def _diagnostics(tables):
     """Azure makes this table with its first row, and a column with its first value."""
     if not (rows := tables.get("AzureDiagnostics")):
         return {}
+    if isinstance(rows[0][-1], dict):
+        return {
+            "AzureDiagnostics": {
+                "TimeGenerated": "TIMESTAMP",
+                "_ResourceId": "TEXT",
+                "AdditionalFields": "JSON",
+            }
+        }
     names = ["_ResourceId", *(f"trackedProperties_{name}_s" for name in TRACKED)]
     return {
         "AzureDiagnostics": {"TimeGenerated": "TIMESTAMP"} | dict.fromkeys(names[: len(rows[0]) - 1], "TEXT")

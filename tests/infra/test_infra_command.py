@@ -106,6 +106,14 @@ def test_a_name_that_azure_would_refuse_writes_nothing(tmp_path, monkeypatch, na
     assert (run.returncode, cause in run.stderr, (tmp_path / "out").exists()) == (2, True, False)
 
 
+def test_more_entities_than_the_alerts_can_watch_are_refused(tmp_path):
+    lines = ["import azure.functions as func, bustriage", "app = func.FunctionApp()", "def job(body): ..."]
+    lines += ["for n in range(126): bustriage.Triage(app).queue(f'q{n}', name=f'f{n}')(job)"]
+    (tmp_path / "function_app.py").write_text("\n".join(lines))
+    run = cli("infra", tmp_path, "--out", tmp_path / "out")
+    assert (run.returncode, "the app reads 252" in run.stderr) == (2, True)
+
+
 def test_this_apps_files_are_fresh(tmp_path, monkeypatch):
     shutil.copy(ROOT / "infra/bustriage-infra.json", tmp_path)
     with services() as (settings, _):

@@ -67,9 +67,7 @@ def answer(request, active, completions):
     (entity,) = (entity for entity, known in PATHS.items() if known == path)
     if (count := active(entity)) is None:
         return {"error": {"code": "AuthorizationFailed"}}
-    count, dead = count if isinstance(count, tuple) else (count, 7)
-    details = {"activeMessageCount": count, "deadLetterMessageCount": dead}
-    return {"properties": {"messageCount": count + dead, "countDetails": details}}
+    return {"properties": {"messageCount": count + 7, "countDetails": {"activeMessageCount": count}}}
 
 
 def tracked(expression, body):
@@ -99,15 +97,15 @@ def logged(counts, completions=lambda queue: [], late=0, workflow=WORKFLOW_ID):
     return rows
 
 
-def firing(rows, requests=(), **changes):
-    tables = {"AzureDiagnostics": rows, "AppRequests": requests}
+def firing(rows, outcomes=(), **changes):
+    tables = {"AzureDiagnostics": rows, "AppMetrics": outcomes}
     changes |= {name: tuple(settings()[name]) for name in ("entities", "readEntities")}
     return dict(run_query("alerts/stalled", NOW, tables, **changes))
 
 
-def attempts(entity, attempt=1, role=ROLE, ages=range(0, 60, 10)):
-    properties = {"entity": entity, "attempt": str(attempt)}
-    return [(NOW - timedelta(minutes=age), role, "", properties) for age in ages]
+def attempts(entity, received_from=None, role=ROLE, ages=range(0, 60, 10)):
+    properties = {"entity": entity, "receivedFrom": received_from or entity}
+    return [(NOW - timedelta(minutes=age), role, "", properties, "bustriage.outcomes", 1) for age in ages]
 
 
 @pytest.mark.parametrize("idle", IDLE)
@@ -125,21 +123,21 @@ def test_a_stopped_subscriber_fires_alone_while_its_topic_is_busy(late):
 
 
 @pytest.mark.parametrize(
-    "requests",
+    "outcomes",
     [
-        attempts("Events/mail", attempt=2),
+        attempts("Events/mail", "Events.mail.retry"),
         attempts("Events/mail", role="another-app"),
         attempts("Events/mail", ages=[35]),
     ],
-    ids=["its retries", "another app", "earlier work"],
+    ids=["its retries and polls", "another app", "earlier work"],
 )
-def test_other_work_does_not_hide_a_stopped_subscriber(requests):
-    assert firing(logged({"events/mail": [1] * 12}), requests) == {"events/mail": "waiting"}
+def test_other_work_does_not_hide_a_stopped_subscriber(outcomes):
+    assert firing(logged({"events/mail": [1] * 12}), outcomes) == {"events/mail": "waiting"}
 
 
 def test_a_healthy_entity_that_is_never_empty_does_not_fire():
     counts = {"page-views": [1] * 12, "events/mail": [1] * 12, "events/audit": [4, 5, 3, 6] * 3}
-    rows = logged(counts, lambda queue: BUSY if queue == "page-views" else [])
+    rows = logged(counts, lambda queue: BUSY if queue in ("page-views", "events") else [])
     assert firing(rows, attempts("Events/mail")) == {}
 
 
@@ -149,10 +147,20 @@ def test_a_plain_triggers_subscription_fires_only_if_nothing_on_its_topic_is_com
     assert firing(logged(counts)) == {"events/audit": "waiting"}
 
 
-def test_messages_that_only_expire_do_not_look_like_work():
-    expiring = [(20 - n, n) for n in range(12)]
-    handled = [(20 - 2 * (n // 2), n // 2) for n in range(12)]
-    assert firing(logged({"events/mail": expiring, "events/billing": handled})) == {"events/mail": "waiting"}
+def test_a_count_that_falls_with_nothing_handled_is_no_sign_of_work():
+    counts = dict.fromkeys(("events/mail", "orders"), range(20, 8, -1))
+    assert firing(logged(counts)) == dict.fromkeys(counts, "waiting")
+
+
+def test_one_count_after_a_gap_does_not_fire():
+    assert firing([*logged({"orders": [0] * 6}, late=36), *logged({"orders": [1]})]) == {}
+
+
+def test_it_reads_a_table_that_had_no_room_for_its_columns():
+    names = [f"trackedProperties_{name}" for name in TRACKED]
+    rows = logged({"orders": [1] * 7, "page-views": [1] * 7}, lambda queue: BUSY * (queue == "page-views"))
+    overflowed = [(*row[:2], dict(zip(names, row[2:], strict=True))) for row in rows]
+    assert firing(overflowed) == {"orders": "waiting"}
 
 
 @pytest.mark.parametrize("counts", [[0] * 12, [*[0] * 11, 1], [*[0] * 7, *[1] * 5], [*[1] * 11, 0], [9] * 3])

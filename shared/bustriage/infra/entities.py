@@ -18,6 +18,8 @@ Json = dict[str, Any]
 
 _SHORTEST_LIFE_DAYS = 7
 _AZURES_DELIVERIES = 10
+# The Logic App that counts them may have 500 actions, and needs up to two for each.
+_MOST_ENTITIES = 250
 _NAME = re.compile(r"[a-z0-9]([a-z0-9._/-]*[a-z0-9])?", re.IGNORECASE | re.ASCII)
 
 
@@ -65,6 +67,11 @@ def describe(
         others.pop(str(read.source).lower(), None)
     reads = [*handled, *reversed(others.values())]
     _check_names(reads, choices)
+    if choices.bicep and len(reads) > _MOST_ENTITIES:
+        raise ConfigurationError(
+            f"The alerts can watch {_MOST_ENTITIES} queues and subscriptions, and the app reads {len(reads)} "
+            "with its retry queues. Split the app, or pass --no-bicep"
+        )
     sent_to = {name.lower() for name in choices.sends_to_queue}
     return {
         "version": VERSION,

@@ -35,7 +35,6 @@ var activeCounts = map(counted, each => {
   tracked: {
     entity: each.entity
     active: '@{action()?[\'outputs\']?[\'body\']?[\'properties\']?[\'countDetails\']?[\'activeMessageCount\']}'
-    dead: '@{action()?[\'outputs\']?[\'body\']?[\'properties\']?[\'countDetails\']?[\'deadLetterMessageCount\']}'
   }
 })
 

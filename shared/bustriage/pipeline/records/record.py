@@ -38,6 +38,8 @@ class Record:
     delivery_count: int
     started_at: datetime
     step: Step
+    # The source itself, or its retry queue.
+    received_from: str = ""
     failure: Classification | None = None
     polls: int = 0
     annotations: Mapping[str, Scalar] = field(default_factory=dict)

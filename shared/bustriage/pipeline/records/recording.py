@@ -59,6 +59,7 @@ def make_record(
     spent_nothing = isinstance(call.result, Skipped | Queued)
     return Record(
         source=received.endpoint.source,
+        received_from=received.delivery.entity,
         message_id=before.message_id,
         idempotency_key=before.idempotency_key,
         attempt=after.attempts if is_dead or spent_nothing else before.attempts + 1,

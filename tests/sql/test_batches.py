@@ -3,6 +3,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from bustriage import Batch, Category, MessageProcessingError
+from bustriage.messages.message import Message
 from tests.sql.ledger import Payment, pay, receipts
 from tests.support.rig import rig_for
 
@@ -58,3 +59,22 @@ def test_the_earlier_of_two_copies_is_handled_though_its_call_is_split(ledger):
         rig.send("jobs", {"ref": ref}, message_id=str(number))
     rig.run()
     assert handled == ["0"]
+
+
+def test_a_body_that_cannot_be_read_is_not_taken_for_an_empty_one(ledger):
+    def handler(bodies: list[bytes]): ...
+    async def async_handler(bodies: list[bytes]): ...
+
+    hooked = []
+    rig = rig_for(
+        async_handler if ledger.is_async else handler,
+        batch=True,
+        inbox=ledger.inbox,
+        key=lambda body: f"of {body}",
+        on_dead_letter=lambda body, ctx, failure: hooked.append((body, ctx.idempotency_key)),
+    )
+    for value in (None, "a", "b"):
+        rig.host.send("jobs", Message(body=b"", amqp_body=value and ("value", value)))
+        results = rig.run()
+    assert [result.outcome for result in results] == ["completed", "dead-lettered", "dead-lettered"]
+    assert ([body for body, _ in hooked], len(set(hooked))) == ([None, None], 2)

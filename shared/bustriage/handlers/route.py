@@ -12,7 +12,7 @@ from bustriage.classification.classifier import Classification, classify
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.handlers.batch import Batch
 from bustriage.handlers.context import Context
-from bustriage.handlers.functions.body import Decode, UnknownTypeError, decoded
+from bustriage.handlers.functions.body import Decode, UnknownTypeError, decoded, unreadable_body
 from bustriage.handlers.functions.inspection import is_generator
 from bustriage.handlers.functions.signature import HostTypes, Signature
 from bustriage.handlers.functions.user_function import UserFunction
@@ -75,6 +75,8 @@ class Route(NamedTuple):
         """The argument that carries the body."""
         if error := self.refusal or self.key_error:
             raise error
+        if amqp_body := delivery.message.amqp_body:
+            raise unreadable_body(amqp_body[0])
         content = decoded(delivery.message.body, self.decode)
         if make := self.signature.make_message:
             return make(delivery._replace(message=replace(delivery.message, body=encode(content))), state)

@@ -247,9 +247,30 @@ def test_a_session_that_was_held_again_is_released_by_the_next_resume(open_bank,
     assert (bank.applied, bank.letters) == ({"a": [2, 3]}, set())
 
 
-def test_a_session_that_was_never_held_is_not_reported_as_resumed(bank):
-    result = bank.resume("--session typo", code=1)
-    assert ("Session typo was not held" in result.stderr, len(bank.letters)) == (True, 4)
+def test_a_session_that_was_never_held_is_not_reported_as_resumed(bank, monkeypatch):
+    with monkeypatch.context() as stopped:
+        stopped.setattr(bank.jobs, "ready_sessions", lambda: iter(()))
+        bank.resume("--session typo --wait-timeout 1", code=1)
+    bank.feed(1, "b")
+    for _ in range(2):
+        result = bank.resume("--session typo", code=1)
+        assert ("Session typo was not held" in result.stderr, len(bank.letters)) == (True, 4)
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+def test_a_resume_without_an_answer_tells_a_stopped_app_from_another_resume(open_bank, kind, monkeypatch):
+    def answer_and_take_it(*_):
+        for stored in [*bank.retry][1:]:
+            bank.retry.remove(stored)
+
+    bank = open_bank(kind)
+    bank.broken = {1}
+    bank.feed(2)
+    monkeypatch.setattr(bank.retry, "ready_sessions", lambda: iter(()))
+    assert "The app is stopped" in bank.resume("--skip --wait-timeout 1", code=1).stderr
+    bank.before(bank.broker, "receive", answer_and_take_it)
+    problem = bank.resume("--skip --wait-timeout 1", code=1).stderr
+    assert ("Someone else took" in problem, "again" in problem) == (True, False)
 
 
 @pytest.mark.parametrize("kind", ["queue", "subscription"])

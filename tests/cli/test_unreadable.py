@@ -63,3 +63,16 @@ def test_one_that_cannot_be_sent_stops_only_its_session_and_can_be_skipped(monke
         assert (bank.applied, len(bank.letters)) == ({"b": [3]}, 3)
         bank.resume("--skip")
         assert bank.applied["a"] == [1, 2]
+
+
+def test_the_next_skip_drops_the_one_that_the_last_resume_stopped_at(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    with ExitStack() as stack:
+        bank = Bank(stack, monkeypatch)
+        for name in ("first", "second"):
+            bank.call(bank.broker.send, "jobs", as_value({"n": 0}, session_id="a", message_id=name))
+            bank.feed(1)
+        assert "cannot go on past message second" in bank.resume("--skip", code=1).stderr
+        bank.settle()
+        bank.resume("--skip")
+        assert (bank.applied, bank.letters) == ({"a": [1, 2]}, set())

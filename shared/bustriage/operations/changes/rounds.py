@@ -18,12 +18,14 @@ from bustriage.operations.changes.sending import CopySender
 from bustriage.operations.letters.export import ExportFile, digest
 from bustriage.operations.letters.letter import Letter
 from bustriage.operations.letters.sessions import Session
+from bustriage.operations.namespace.reading import Reading
 from bustriage.operations.namespace.session_letters import SessionLetters
 from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Outcome, StoppedError
 from bustriage.policy.holds import REMOVED_AT_ONCE
 
 _GLANCE_SECONDS = 0.5
+_MOST_READ = 500
 # Rounds in which the app turns the closing message back, though no letter is new.
 _MOST_IDLE_ROUNDS = 3
 
@@ -106,7 +108,7 @@ class Rounds:
                 if _says_lifted(receipt) or messages:
                     await self._remove(_receipts(letters))
                 return
-        if letters:
+        if messages or any(each.own("wasHeld") is not False for each in letters):
             self._had_letters.add(session)
         await self._replay(session, letters, messages)
 
@@ -129,8 +131,11 @@ class Rounds:
             except RepairError as error:
                 text = f"Session {session} cannot go on past message {letter.message_id}. {error}"
                 self._job.tally.problems.append(OperationError(text))
-                # With no copy on its way, this resume of it is over.
-                await self._remove(to_remove + ([] if self._sent[session] else _receipts(letters)))
+                if self._sent[session]:
+                    # A copy may yet fail. This tells the next run which message its user has heard of.
+                    await self._ask(session, OPENING, about=letter.identity)
+                    del self._awaited[session]
+                await self._remove(to_remove + _receipts(letters))
                 return
             to_remove.append(letter)
         await self._ask(session, saw._replace(is_closing=True))
@@ -179,16 +184,31 @@ class Rounds:
             each for each in self._queues if any(o.entity == self._destination for o in each.queue.origins)
         ]
         while self._sender.namespace.clock.now() < deadline:
-            for queue in self._queues:
-                await queue.locks.keep()
-            self._job.checkpoint(f"Waiting for the app, in {len(self._awaited):,} sessions")
-            for queue in queues:
-                await queue.receive(_GLANCE_SECONDS)
-            if ready := list(filter(self._receipt, self._awaited)):
+            if ready := await self._glance(queues):
                 return ready
+        # Another resume of a session takes this one's receipt too. A rerun could then skip a second message.
+        is_answered = await self._has_the_app_taken_all()
+        if ready := await self._glance(queues):
+            return ready
         names = ", ".join(sorted(self._awaited)[:5])
+        if is_answered:
+            raise OperationError(f"Someone else took the answer for {names}. See how the sessions stand now")
         text = f"No answer came for {names}. The app is stopped, or is still at work on their messages"
         raise OperationError(text, Remedy.DO_THE_REST)
+
+    async def _glance(self, queues: list[SessionLetters]) -> list[str]:
+        for queue in self._queues:
+            await queue.locks.keep()
+        self._job.checkpoint(f"Waiting for the app, in {len(self._awaited):,} sessions")
+        for queue in queues:
+            await queue.receive(_GLANCE_SECONDS)
+        return list(filter(self._receipt, self._awaited))
+
+    async def _has_the_app_taken_all(self) -> bool:
+        """Of the messages that ask for a receipt. False if that cannot be seen."""
+        reading = Reading(self._sender.namespace, [self._sender.plan.location.destination], sample=_MOST_READ)
+        there = {letter.message.message_id async for letter in reading.letters()}
+        return reading.is_whole and there.isdisjoint(self._awaited.values())
 
     def _receipt(self, session: str) -> Letter | None:
         letters = (each for queue in self._queues for each in queue.held[session].values())

@@ -115,8 +115,22 @@ def test_a_release_goes_on_past_a_message_that_is_already_being_cancelled(idle):
     idle.schedule(5)
     idle.before(idle.broker, "send", lambda *_: idle.broker.cancel_scheduled(idle.retry, 2), on=2)
     text = idle.run("retries release jobs --yes").stdout
-    assert text.splitlines()[-2:] == ["Sent 4 of 5.", "1 were no longer waiting."]
+    assert text.splitlines()[-2:] == [
+        "Sent 4 of 5.",
+        "1 were no longer waiting. 1 of those had just been sent, and may still be handled.",
+    ]
     assert (idle.retry.scheduled_count, numbers(idle.retry)) == (0, list(range(5)))
+
+
+def test_a_release_does_not_send_what_was_discarded_while_it_waited_for_its_turn(idle):
+    def discard_the_second(*_):
+        idle.broker.cancel_scheduled(idle.retry, 2)
+
+    idle.schedule(3)
+    idle.before(idle.broker, "cancel_scheduled", discard_the_second, on=1)
+    text = idle.run("retries release jobs --yes --rate 2").stdout
+    assert text.splitlines()[-2:] == ["Sent 2 of 3.", "1 were no longer waiting."]
+    assert numbers(idle.retry) == [0, 2]
 
 
 @pytest.mark.parametrize("command", ["status", "dlq list jobs", "find x"])

@@ -25,7 +25,9 @@ _ADVICE = {
     Remedy.CHOOSE_ONE_SESSION: "Name one with --session",
     Remedy.RESUME_THE_SESSION: "Use `bustriage sessions resume`, with --skip to drop the one that failed",
     Remedy.SEND_UNCHECKED: "Correct it, or pass --force to send it as it is",
-    Remedy.GO_WITHOUT_CANARIES: "Nothing was sent. Pass any --retry-queue, or try a few with --limit",
+    Remedy.GO_WITHOUT_CANARIES: (
+        "Nothing was sent. Try a few with --limit, or if the retry queue is unknown, pass --retry-queue"
+    ),
 }
 
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)

@@ -32,6 +32,8 @@ class Tally:
     moved: int = 0
     # Waiting messages that came due, or that someone else took, before their turn.
     gone: int = 0
+    # Of those, the ones that went between a release's send and its cancel.
+    sent_though_gone: int = 0
     originals_removed: int = 0
     sessions_resumed: int = 0
     # Saved for a removal whose outcome was not seen.
@@ -50,6 +52,11 @@ class Tally:
     @property
     def can_go_on(self) -> bool:
         return bool(self.problems) and self.problems[-1].remedy is Remedy.DO_THE_REST
+
+    @property
+    def note_on_gone(self) -> str:
+        late = f" {self.sent_though_gone:,} of those had just been sent, and may still be handled."
+        return f"{self.gone:,} were no longer waiting.{late if self.sent_though_gone else ''}"
 
     @property
     def left(self) -> int:

@@ -58,13 +58,12 @@ class Confirming(Locating):
             tally.problems.append(OperationError("It was stopped", Remedy.DO_THE_REST))
         verb = "Sent" if isinstance(plan, SendingPlan) else "Discarded"
         lines = [f"{verb} {tally.moved:,} of {tally.matched:,}."]
-        lines += [f"{tally.gone:,} were no longer waiting."] if tally.gone else []
+        lines += [tally.note_on_gone] if tally.gone else []
         if isinstance(plan, Resume):
             lines.append(f"Resumed {tally.sessions_resumed:,} of {len(plan.sessions):,} sessions.")
         for label, outcome in (("Canaries", tally.canaries), ("Outcome", tally.outcome)):
             lines += [f"{label}: {_OUTCOME.format(*outcome)}."] if outcome else []
-        if not isinstance(plan, Resume) and any(o and o.succeeded for o in (tally.canaries, tally.outcome)):
-            lines.append(_WHAT_WAS_SEEN)
+        lines += _how_success_was_seen(plan, tally)
         if tally.outcome:
             lines += (f"{g.count:>7,}  {g.category}  {g.sample_error}" for g in tally.failures.groups()[:3])
             lines += [f"{tally.why_not_seen}."] if tally.outcome.not_seen and tally.why_not_seen else []
@@ -110,6 +109,12 @@ def originals_stay(count: int) -> str:
     return f"{count:,} originals stay as dead letters, so a later resubmit would handle them again."
 
 
+def _how_success_was_seen(plan: Plan, tally: Tally) -> list[str]:
+    # The app itself tells a resume.
+    has_any = not isinstance(plan, Resume) and any(o and o.succeeded for o in (tally.canaries, tally.outcome))
+    return [_WHAT_WAS_SEEN] if has_any else []
+
+
 def _saved_in(plan: Plan, tally: Tally) -> str | None:
     removed = tally.originals_removed if isinstance(plan, ResubmitExport | Resume) else tally.moved
     return str(plan.file) if plan.file and (removed or tally.may_be_gone) else None
@@ -137,7 +142,11 @@ def _to_json(plan: Plan, tally: Tally) -> dict[str, object]:
         "sessionsResumed": tally.sessions_resumed,
         "canaries": counts(tally.canaries),
         "outcome": counts(tally.outcome),
-        "notes": plan.notes,
+        "notes": [
+            *plan.notes,
+            *([tally.note_on_gone] if tally.sent_though_gone else []),
+            *_how_success_was_seen(plan, tally),
+        ],
     }
 
 

@@ -22,12 +22,13 @@ class Release(SendingPlan):
 
     async def move(self, sender: CopySender, targets: Sequence[Target]) -> None:
         namespace, job = sender.namespace, sender.job
-        async with aclosing(still_scheduled(namespace, self.location, targets, job)) as copies:
+        waiting = still_scheduled(namespace, self.location, targets, job, sender.wait_turn)
+        async with aclosing(waiting) as copies:
             async for copy, cancel in copies:
-                await sender.wait_turn()
                 if copy.due_at and copy.due_at <= namespace.clock.now():
                     job.tally.gone += 1
-                elif (
-                    sent := await sender.send(copy, partial(released, copy, self.sending))
-                ) and await cancel():
-                    sender.count(sent)
+                elif sent := await sender.send(copy, partial(released, copy, self.sending)):
+                    if await cancel():
+                        sender.count(sent)
+                    else:
+                        job.tally.sent_though_gone += 1

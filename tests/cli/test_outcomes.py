@@ -69,6 +69,32 @@ def test_one_that_someone_removes_before_it_is_due_has_not_succeeded(idle):
     assert "before they were due" in text
 
 
+def test_nothing_succeeds_while_someone_is_seen_to_remove_dead_letters(idle):
+    def die():
+        idle.broker.dead_letter(idle.broker.receive(idle.retry).lock_token, {"DeadLetterReason": "Bad"})
+
+    def meddle(*_):
+        """The first dies and is seen. Then the second dies, and both are discarded before the next look."""
+        if len(idle.retry) == 2:
+            die()
+        elif looks and len(idle.retry):
+            die()
+            while letter := idle.broker.receive(idle.retry.dead_letters):
+                idle.broker.complete(letter.lock_token)
+
+    idle.bury(2)
+    looks = []
+    idle.before(idle.retry, "peek", meddle)
+    idle.before(
+        idle.retry.dead_letters, "peek", lambda *_: looks.extend(["one"] * len(idle.retry.dead_letters))
+    )
+    text = idle.run("dlq resubmit jobs --yes --wait", code=1).stdout
+    assert ("0 succeeded, 1 failed again, 0 still waiting, 1 not seen" in text, "removing" in text) == (
+        True,
+        True,
+    )
+
+
 @pytest.mark.parametrize("taken", ["jobs.retry/$DeadLetterQueue", "graveyard"])
 def test_nothing_has_succeeded_where_the_app_takes_the_dead_letters(idle, tmp_path, taken):
     (tmp_path / "function_app.py").write_text(APP_WITH_A_TRIGGER.format(taken))

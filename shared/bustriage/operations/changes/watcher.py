@@ -98,6 +98,8 @@ class Watcher:
         self._followed = defaultdict[Location, dict[Chain, list[Watched]]](dict)
         # For each queue, a sequence number at or below which none of them can be.
         self._passed: dict[Queue, int] = {}
+        # The dead letters that the latest look found.
+        self._letters = defaultdict[Location, set[str]](set)
 
     def follow(self, handler: Location, copy: Letter) -> None:
         life = min(filter(None, (copy.message.time_to_live, handler.time_to_live, _FOR_EVER)))
@@ -158,13 +160,18 @@ class Watcher:
     async def _look_among_the_dead(self, handler: Location, missing: set[Watched], gaps: list[str]) -> None:
         now = self._namespace.clock.now()
         reading = Reading(self._namespace, handler.dead_letters_of_copies, after=self._history.highest)
+        earlier, found = self._letters[handler], set[str]()
         async for letter in reading.letters():
+            found.add(letter.identity)
             for sent in missing.intersection(self._followed[handler].get(letter.chain, ())):
                 if sent.could_have_become(letter):
                     self._fail(sent, letter)
+        self._letters[handler], were_any_removed = found, not earlier <= found
         for sent in (each for each in missing if each.is_followed):
+            if were_any_removed:
+                self._give_up(sent, "Someone else is removing dead letters, which may have been theirs")
             # It takes two looks, since a message that comes due is enqueued anew and one may fall in between.
-            if sent.missing_since is None:
+            elif sent.missing_since is None:
                 sent.missing_since = now
             elif gaps or reading.gaps:
                 self._give_up(sent, [*gaps, *reading.gaps][0].rstrip("."))

@@ -34,6 +34,17 @@ SYSTEM_PROPERTIES = (
     "session_id",
     "partition_key",
 )
+# Their places in AMQP's properties section. The partition key is an annotation.
+AMQP_PLACES = {
+    "message_id": 0,
+    "to": 2,
+    "subject": 3,
+    "reply_to": 4,
+    "correlation_id": 5,
+    "content_type": 6,
+    "session_id": 10,
+    "reply_to_session_id": 12,
+}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

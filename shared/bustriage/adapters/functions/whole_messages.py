@@ -8,23 +8,13 @@ from typing import Any
 
 import azure.functions as func
 
-from bustriage.messages.message import Message
+from bustriage.messages.message import AMQP_PLACES, Message
 
 # What Microsoft's own extension for Service Bus puts on a trigger to ask for them.
 BINDING_PROPERTIES = {"SupportsDeferredBinding": True}
 
 _LOCK_TOKEN_BYTES = 16
 _ANNOTATIONS, _PROPERTIES, _DATA, _SEQUENCE, _VALUE = 0x72, 0x73, 0x75, 0x76, 0x77
-_PLACES = {
-    "message_id": 0,
-    "to": 2,
-    "subject": 3,
-    "reply_to": 4,
-    "correlation_id": 5,
-    "content_type": 6,
-    "session_id": 10,
-    "reply_to_session_id": 12,
-}
 _NULL = 0x40
 # The upper half of an AMQP format code gives the bytes that its value takes, or that its length takes.
 _FIXED_SIZES = {0x4: 0, 0x5: 1, 0x6: 2, 0x7: 4, 0x8: 8, 0x9: 16}
@@ -53,7 +43,7 @@ def read_whole(content: bytes) -> Message:
             parts.append(decoded(section))
         elif kind == _PROPERTIES:
             fields = decoded(section)
-            texts |= {name: fields[place] for name, place in _PLACES.items() if place < len(fields)}
+            texts |= {name: fields[place] for name, place in AMQP_PLACES.items() if place < len(fields)}
         elif kind == _ANNOTATIONS and _PARTITION_KEY in bytes(section):
             texts["partition_key"] = decoded(section).get(_PARTITION_KEY)
         elif kind == _SEQUENCE or (kind == _VALUE and section[0] != _NULL):

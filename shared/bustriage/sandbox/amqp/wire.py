@@ -7,22 +7,11 @@ from uuid import UUID
 
 from proton import Condition, Data, DataException, Described, int32, symbol, timestamp, uint, ulong
 
-from bustriage.messages.message import Message
+from bustriage.messages.message import AMQP_PLACES, Message
 from bustriage.sandbox.entity import BrokerError, Refusal, Stored
 
 HEADER, DELIVERY_ANNOTATIONS, ANNOTATIONS, PROPERTIES, APPLICATION, DATA, SEQUENCE, VALUE = range(0x70, 0x78)
 
-# Positions in the properties section.
-_SYSTEM = {
-    "message_id": 0,
-    "to": 2,
-    "subject": 3,
-    "reply_to": 4,
-    "correlation_id": 5,
-    "content_type": 6,
-    "session_id": 10,
-    "reply_to_session_id": 12,
-}
 _PROPERTY_COUNT = 13
 _SCHEDULED_AT, _PARTITION_KEY = "x-opt-scheduled-enqueue-time", "x-opt-partition-key"
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -82,7 +71,7 @@ def decode(payload: bytes) -> Message:
         amqp_body = "sequence", [value for code, value in found if code == SEQUENCE]
     system = dict(enumerate(parts.get(PROPERTIES) or ()))
     texts: dict[str, Any] = {
-        name: str(system[at]) for name, at in _SYSTEM.items() if system.get(at) is not None
+        name: str(system[at]) for name, at in AMQP_PLACES.items() if system.get(at) is not None
     }
     life = dict(enumerate(parts.get(HEADER) or ())).get(2)
     annotations = parts.get(ANNOTATIONS) or {}
@@ -101,9 +90,9 @@ def encode(stored: Stored, *, locked: bool = False) -> bytes:
     message = stored.message
     life = min((stored.expires_at - stored.enqueued_at) // _MILLISECOND, 2**32 - 1)
     system: list[Any] = [None] * _PROPERTY_COUNT
-    for name, position in _SYSTEM.items():
+    for name, position in AMQP_PLACES.items():
         system[position] = getattr(message, name)
-    system[_SYSTEM["content_type"]] = message.content_type and symbol(message.content_type)
+    system[AMQP_PLACES["content_type"]] = message.content_type and symbol(message.content_type)
     annotations = {
         "x-opt-sequence-number": stored.sequence_number,
         "x-opt-enqueued-time": stored.enqueued_at,
@@ -130,7 +119,7 @@ def encode(stored: Stored, *, locked: bool = False) -> bytes:
 
 
 def reply(request_id: object, status: dict[str, object], body: object) -> bytes:
-    system = [request_id if at == _SYSTEM["correlation_id"] else None for at in range(_PROPERTY_COUNT)]
+    system = [request_id if at == AMQP_PLACES["correlation_id"] else None for at in range(_PROPERTY_COUNT)]
     return section(PROPERTIES, system) + section(APPLICATION, status) + section(VALUE, body)
 
 

@@ -63,6 +63,8 @@ def answer(request, active, completions):
             "FULL",
         )
         queue = re.fullmatch("EntityName eq '(.+)'", asked["$filter"])[1].lower()
+        if completions(queue) is None:
+            return {"error": {"code": "TooManyRequests"}}
         return {"value": [{"name": {"value": "CompleteMessage"}, "timeseries": completions(queue)}]}
     (entity,) = (entity for entity, known in PATHS.items() if known == path)
     if (count := active(entity)) is None:
@@ -117,7 +119,7 @@ def test_one_message_that_nobody_takes_fires_however_azure_reports_no_completion
 @pytest.mark.parametrize("late", [0, 15])
 def test_a_stopped_subscriber_fires_alone_while_its_topic_is_busy(late):
     rows = logged(
-        {"events/mail": [0, 1, 1, 2, 2, 2, 3], "events/billing": [5] * 7}, lambda entity: BUSY, late
+        {"events/mail": [0, 1, 1, 2, 2, 2, 3, 3], "events/billing": [5] * 8}, lambda entity: BUSY, late
     )
     assert firing(rows, attempts("events/billing")) == {"events/mail": "waiting"}
 
@@ -152,6 +154,15 @@ def test_a_count_that_falls_with_nothing_handled_is_no_sign_of_work():
     assert firing(logged(counts)) == dict.fromkeys(counts, "waiting")
 
 
+def test_completions_that_cannot_be_read_are_not_blamed_on_the_app():
+    assert firing(logged({"page-views": [1] * 12}, lambda queue: None)) == {"page-views": "uncounted"}
+
+
+def test_a_few_counts_far_apart_are_enough():
+    rows = [row for late in (55, 30, 5) for row in logged({"orders": [1]}, late=late)]
+    assert firing(rows) == {"orders": "waiting"}
+
+
 def test_one_count_after_a_gap_does_not_fire():
     assert firing([*logged({"orders": [0] * 6}, late=36), *logged({"orders": [1]})]) == {}
 
@@ -163,7 +174,7 @@ def test_it_reads_a_table_that_had_no_room_for_its_columns():
     assert firing(overflowed) == {"orders": "waiting"}
 
 
-@pytest.mark.parametrize("counts", [[0] * 12, [*[0] * 11, 1], [*[0] * 7, *[1] * 5], [*[1] * 11, 0], [9] * 3])
+@pytest.mark.parametrize("counts", [[0] * 12, [*[0] * 11, 1], [*[0] * 6, *[1] * 6], [*[1] * 11, 0], [9] * 3])
 def test_a_quiet_queue_a_short_wait_and_a_recovery_do_not_fire(counts):
     assert firing(logged({"orders": counts})) == {}
 

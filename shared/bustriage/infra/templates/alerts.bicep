@@ -110,7 +110,7 @@ var rules = [
     every: 'PT5M'
     lookBack: 'PT2H'
     splitBy: ['entity', 'problem']
-    summary: 'waiting: messages have been ready for half an hour and none was completed or tried by a handler, so the app may be stopped or broken. uncounted: the Logic App with -counts- in its name is not reporting this entity.'
+    summary: 'waiting: messages have been ready for half an hour and none was completed or reached bustriage, so the app may be stopped or broken. uncounted: the Logic App with -counts- in its name is not reporting this entity.'
     query: stalledQuery
   }
   {

@@ -35,7 +35,6 @@ async def call(
     runtimes: Sequence[Runtime],
     on_error: Mapping[str, OnError],
     before_handler: Callable[[], None],
-    *,
     are_whole: bool,
 ) -> None:
     """With one message, unless the trigger takes batches. `on_error` is by lock token."""

@@ -249,7 +249,7 @@ class Host:
         on_error = {token: partial(self.on_handler_error, result) for token, result in results.items()}
         try:
             are_whole = self.sends_whole_messages and trigger.is_batch and trigger.endpoint is not None
-            await binding.call(trigger, messages, runtimes, on_error, crash.arm, are_whole=are_whole)
+            await binding.call(trigger, messages, runtimes, on_error, crash.arm, are_whole)
         except (asyncio.CancelledError, GeneratorExit, KeyboardInterrupt):
             raise
         except BaseException as error:

@@ -3,6 +3,8 @@ PYTHON ?= $(shell python3.13 -c '' 2>/dev/null && echo python3.13 || echo python
 VENV ?= .venv
 # Many tests only wait for the SDK to open or close a link, so more workers than cores pay off.
 WORKERS ?= 8
+# Many tests start a fresh interpreter, which is slow if it must compile every import again.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 
@@ -72,6 +74,8 @@ $(VENV)/.dev: $(VENV)/.app
 		$(PIP) download --python-version $$version --only-binary :all: --dest $(VENV)/wheels \
 			--requirement $(VENV)/wanted.txt hatchling || exit 1; \
 	done
+	@# Compiles what the tests import, which each worker would otherwise do at the same time.
+	-$(BIN)/pytest --collect-only -q >/dev/null
 	touch $@
 
 # Without npm, the tests that need these skip.

@@ -37,10 +37,20 @@ def window_has_run_out(job: Job, runs: list[Run], now: float, history: History) 
         for run in {id(run.delivery if job.queue.batch else run): run for run in runs}.values()
         if run.began > troubled[0].began and _queued_for_a_rate(job, run, history) and not job.mishaps
     )
+    # Once its turn has come it may still wait for a worker, which is no queueing for the rate.
+    queued = max(queued - busy_time(history), 0)
     window = seconds(min(policy.min_retry_window, policy.max_postponement or policy.min_retry_window))
     if not window and not job.mishaps:
         return sum(run.outcome in ("failed", "held") for run in job.runs) >= policy.max_attempts
-    return now - troubled[0].began - queued >= window - 2 * abs(history.scenario.skew) - 1
+    began = troubled[0].began
+    # Running out of time behind a twin's transaction is a failure that leaves no run behind.
+    if (
+        job.route.has_inbox
+        and len(history.copies_of(job)) > 1
+        and job.deliveries[0] is not job.runs[0].delivery
+    ):
+        began = min(began, job.deliveries[0].began)
+    return now - began - queued >= window - 2 * abs(history.scenario.skew) - 1
 
 
 def _next_seen(job: Job, run: Run) -> float:
@@ -85,7 +95,9 @@ def _recovery_from(failure: Call, job: Job) -> float | None:
         call = run.failed_call
         is_alike = call and (call.use, call.status) == (failure.use, failure.status)
         is_same_key = job.key_for(failure.use) == failure.job.key_for(failure.use)
-        if is_alike and is_same_key and following.outcome == "done":
+        # In a smaller part of the same batch, it only left the message that was at fault.
+        is_later = following.delivery is not run.delivery or not job.queue.batch
+        if is_alike and is_same_key and is_later and following.outcome == "done":
             return following.ended
     return None
 

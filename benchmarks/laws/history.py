@@ -132,6 +132,8 @@ class History:
     effects: list[Effect] = field(default_factory=list)
     rated_entries: int = 0
     table_requests: int = 0
+    # Deliveries that open or close a resume.
+    receipts: int = 0
 
     def copies_of(self, job: Job) -> list[Job]:
         return [other for other in self.jobs if other.work == job.work]

@@ -112,7 +112,9 @@ def no_message_pays_for_another(job: Job, history: History) -> Iterator[str]:
     """Judged up to its own first failure, since from then on it waits for its own sake."""
     if job.mishaps or not job.deliveries or job.is_unreadable or len(history.copies_of(job)) > 1:
         return
-    if not job.runs or job.runs[0].delivery is not job.deliveries[0]:
+    # A batch handler may be cut off before it comes to this message.
+    is_slow_batch = job.queue.batch and any(outage.fails_after for outage in history.scenario.outages)
+    if not is_slow_batch and (not job.runs or job.runs[0].delivery is not job.deliveries[0]):
         yield "was not called on its first delivery"
     if has_rate(job, history):
         yield from _waits_only_for_its_turn(job, history)
@@ -180,6 +182,7 @@ def cost_is_linear(job: Job, history: History) -> Iterator[str]:
         for_holds = sum(
             6 * len(one.deliveries) + 10 * looks_under_lock(one) for one in history.jobs if one.queue.is_held
         )
+        for_holds += 9 * history.receipts
         if history.table_requests > 3 * history.rated_entries + 3 * looks + for_holds + 10:
             yield f"and the others cost {history.table_requests} table requests"
 

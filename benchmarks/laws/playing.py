@@ -151,7 +151,8 @@ class _Play:
         self._clock.skip_to(START)
 
     def _begin_delivery(self, runtime: Runtime, stored: Stored) -> Runtime:
-        if "number" not in stored.message.properties:  # it closes a resume
+        if "number" not in stored.message.properties:
+            self._history.receipts += 1
             return runtime
         job, now = self._history.jobs[stored.message.properties["number"]], self._second()
         job.deliveries.append(Delivery(now, stored.failed_deliveries + 1, now))

@@ -304,6 +304,23 @@ def test_a_call_that_times_out_by_itself_is_made_smaller():
     assert {(each.completed, len(each.records)) for each in run(handler, range(40))} == {(True, 2)}
 
 
+@pytest.mark.parametrize("retry_after", [MINUTE, None])
+def test_a_quota_that_interrupts_the_search_costs_no_good_message(retry_after):
+    served, refused = [], []
+
+    async def handler(numbers: list[int]):
+        now = active_clock.get().now()
+        if served and now - served[-1] < MINUTE:
+            refused.extend((number, now) for number in numbers)
+            raise MessageProcessingError(Category.TRANSIENT_THROTTLING, "Slow", retry_after=retry_after)
+        served.append(now)
+        assert not retry_after or all(now - at >= retry_after for number, at in refused if number in numbers)
+        if 17 in numbers:
+            raise invalid()
+
+    assert (dead(run(handler, range(40))), len(served)) == ([17], 11)
+
+
 def test_turns_that_outlast_a_call_are_not_used_again_and_again(monkeypatch):
     monkeypatch.setenv("AzureFunctionsJobHost__functionTimeout", "00:05:00")
     calls = []

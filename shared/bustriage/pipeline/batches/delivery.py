@@ -25,8 +25,9 @@ from bustriage.pipeline.renewing import RENEW_EVERY, renewing
 from bustriage.policy import batches
 from bustriage.policy.batches import Next, SharedFailure
 from bustriage.policy.decide import decide
-from bustriage.policy.decision import Admitted, DeadLetter, Failed, Skipped, Succeeded, Unfinished
+from bustriage.policy.decision import Admitted, DeadLetter, Failed, Queued, Skipped, Succeeded, Unfinished
 from bustriage.policy.situation import clamp
+from bustriage.policy.waits import requested_wait
 
 # As many as the host would run at once without batches.
 _HOOKS_AT_ONCE = 16
@@ -57,6 +58,8 @@ class _Delivery:
         self._later_copies = deque[Part]()
         self._turns_that_fitted: int | None = None
         self._bodies: dict[Attempt, Any] = {}
+        # Messages of a call that failed as a whole, and is being searched for those at fault.
+        self._suspects = set[Attempt]()
         self._calls = self._lone_failures = 0
         self._has_succeeded = self._has_probed = False
         # Messages that are alike draw the same wait, and so come back as a batch.
@@ -134,6 +137,10 @@ class _Delivery:
                 spoiled.append(attempt)
             else:
                 (shared if one.is_shared or was_short_of_time else own)[attempt] = one
+        for attempt in self._suspects.intersection(own):
+            # Sent away from a dependency, it would come back with the others and begin the search again.
+            if isinstance(own[attempt].result, Skipped | Queued):
+                attempt.state = attempt.state._replace(batch_limit=len(part))
         await self._finish(own)
         if self._turns_that_fitted:
             # As large a call would again use its turns and then be undone.
@@ -165,7 +172,12 @@ class _Delivery:
         is_final = any(_is_final(attempt, made) for attempt, made in calls.items())
         is_repeated = any(attempt.state.failing_since for attempt in part)
         shared = SharedFailure(
-            first.result.failure, first.was_cut_off, is_repeated, is_final, everything_fails
+            first.result.failure,
+            first.was_cut_off,
+            is_repeated,
+            is_final,
+            everything_fails,
+            part[0] in self._suspects,
         )
         match batches.after_shared_failure(shared):
             case Next.ACCEPT:
@@ -176,9 +188,16 @@ class _Delivery:
                 await self._finish({a: c._replace(is_shared=a is not witness) for a, c in calls.items()})
             case Next.COME_BACK:
                 await self._come_back(part, batches.limit_after_cut_off(len(part)))
+            case Next.PAUSE_THE_SEARCH:
+                wait = requested_wait(first.result.failure, part[0].route.policy)
+                for attempt in part if wait else ():
+                    attempt.state = attempt.state._replace(not_before=self._first.now() + wait)
+                await self._come_back(part, len(part))
             case Next.EACH_ALONE:
+                self._suspects.update(part)
                 self._call_again([[attempt] for attempt in part])
             case Next.HALVE:
+                self._suspects.update(part)
                 self._call_again(_halves(part))
                 if (
                     not (self._has_succeeded or self._has_probed)

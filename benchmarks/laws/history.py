@@ -39,6 +39,8 @@ class Delivery:
     ended: float = 0
     had_mishap: bool = False
     hook_began: bool = False
+    # The description, if it ended in a dead letter. After a crash a message can have two.
+    letter_text: str = ""
 
 
 @dataclass

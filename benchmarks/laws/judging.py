@@ -34,7 +34,8 @@ def nothing_is_lost(job: Job, history: History) -> Iterator[str]:
             yield "was completed, though its handler never finished"
         if missing := job.promised - history.received:
             yield f"was completed without sending {sorted(missing)}"
-    may_be_committed = (job.route.has_inbox and "so no hook ran" in job.letter_text) or job.was_held
+    letter_text = job.given_up_in.letter_text if job.given_up_in else ""
+    may_be_committed = (job.route.has_inbox and "so no hook ran" in letter_text) or job.was_held
     if job.given_up_in and job.route.has_hook and not (job.given_up_in.hook_began or may_be_committed):
         yield "was dead-lettered before its hook"
     if job.seen_subjects - {job.subject}:
@@ -54,6 +55,8 @@ def everything_ends(job: Job, history: History) -> Iterator[str]:
         each_attempt = longest_ask + history.scenario.timeout_minutes * MINUTE
         each_poll = window + 2 * seconds(policy.max_delay + POLL_EVERY) + policy.max_attempts * each_attempt
         allowed = (job.route.polls + 1 + job.route.restarts) * each_poll + backlog_time(job, history)
+        # An instance works on one batch at a time.
+        allowed += 16 * busy_time(history) if job.queue.batch else 0
         if (took := job.ended - job.deliveries[0].began) > allowed + mishap_time(job, history):
             yield f"took {took:.0f} s, where its policy and its backlog allow {allowed:.0f}"
 
@@ -92,14 +95,16 @@ def nothing_is_given_up_early(job: Job, history: History) -> Iterator[str]:
 
 
 def calls_are_limited(job: Job, history: History) -> Iterator[str]:
-    failures, runs = 0, job.runs
+    failures, runs, halvings = 0, job.runs, 0
     if job.queue.batch in ("raises", "calls for all"):
         # The calls that search a batch for its bad messages are part of one attempt.
         runs = list({id(run.delivery): run for run in runs}.values())
+        # A search that is interrupted goes on in a later delivery, each time with a smaller part.
+        halvings = len(history.jobs).bit_length()
     for run in runs:
         failures += run.outcome == "failed" and not run.delivery.had_mishap
         failures *= run.outcome != "poll"
-        if failures > job.policy.max_attempts + job.mishaps:
+        if failures > job.policy.max_attempts + job.mishaps + halvings:
             yield f"had {failures} failed calls in a row"
             return
     for run, following in pairwise([] if job.mishaps else runs):
@@ -120,7 +125,8 @@ def no_message_pays_for_another(job: Job, history: History) -> Iterator[str]:
         yield from _waits_only_for_its_turn(job, history)
         return
     for run, following in takewhile(lambda pair: pair[0].outcome != "failed", pairwise(job.runs)):
-        if run.held_at:
+        # In a batch, the call may have ended at another message's block, and been made again at once.
+        if run.held_at and not (job.queue.batch and following.delivery is run.delivery):
             trouble_ended = end_of_trouble(job, run.held_at, following.began, history)
             allowed = seconds(job.policy.max_delay) + leeway_of(history) + busy_time(history)
             if following.began > trouble_ended + allowed:
@@ -164,7 +170,7 @@ def effects_happen_once(job: Job, history: History) -> Iterator[str]:
         last
         and job.given_up_in
         and job.given_up_in.began > last[0].at
-        and "no hook ran" not in job.letter_text
+        and "no hook ran" not in job.given_up_in.letter_text
     ):
         yield "was reported as failed, though its work was committed"
 

@@ -96,7 +96,7 @@ class UnreliablePorts:
     ) -> None:
         async def dead_letter() -> None:
             await self._runtime.settler.dead_letter(lock_token, reason, description, properties)
-            self.job.given_up_in = self.delivery
+            self.job.given_up_in, self.delivery.letter_text = self.delivery, description
 
         await self.step(dead_letter)
 

@@ -73,7 +73,16 @@ def looks_like_a_bug(job: Job, runs: list[Run], now: float, history: History) ->
     window = min(BUG_WINDOW, seconds(policy.min_retry_window))
     # What a crashed or a repeated delivery saw may not have been saved.
     saved = (run for run in runs if not (run.delivery.had_mishap or (job.mishaps and run.delivery.count > 1)))
-    failures = [run.failed_call for run in saved if run.outcome == "failed"]
+    # A refusal of a later call in one delivery may come from the search of its batch.
+    refused = [
+        later
+        for run, later in pairwise(runs)
+        if job.queue.batch
+        and later.delivery is run.delivery
+        and later.failed_call
+        and later.failed_call.status == 429
+    ]
+    failures = [run.failed_call for run in saved if run.outcome == "failed" and run not in refused]
     if not (policy.detect_bugs and runs and runs[0].began <= now - window + leeway):
         return False
     if not all(
@@ -95,9 +104,9 @@ def _recovery_from(failure: Call, job: Job) -> float | None:
         call = run.failed_call
         is_alike = call and (call.use, call.status) == (failure.use, failure.status)
         is_same_key = job.key_for(failure.use) == failure.job.key_for(failure.use)
-        # In a smaller part of the same batch, it only left the message that was at fault.
-        is_later = following.delivery is not run.delivery or not job.queue.batch
-        if is_alike and is_same_key and is_later and following.outcome == "done":
+        # In a batch it may only have left the message that was at fault.
+        was_anothers = call and call.job is not job and call.job.wave.flaw is not None
+        if is_alike and is_same_key and not was_anothers and following.outcome == "done":
             return following.ended
     return None
 
@@ -165,7 +174,7 @@ def is_left_to_its_clock(history: History) -> bool:
 
 def busy_time(history: History) -> float:
     """How long other messages can have kept all 16 of an instance's workers."""
-    return sum(run.ended - run.began for job in history.jobs for run in job.runs) / 16
+    return sum(max(run.ended - run.began, 0) for job in history.jobs for run in job.runs) / 16
 
 
 def mishap_time(job: Job, history: History) -> float:

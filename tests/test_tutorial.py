@@ -49,7 +49,7 @@ def repair_the_lamp(console):
             page = press(client, page, label, body=body.replace('"qty"', '"quantity"'))
         page = press(client, page, "Show plan")
         press(client, showing(client, page.url, "Plan:"), "Resubmit 1 message")
-        showing(client, page.url, "Succeeded 1")
+        showing(client, page.url, "Cleared 1")
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ def archive(message): ...
 """
 
 
-def outcome(succeeded=0, failed=0, waiting=0, not_seen=0):
-    return {"succeeded": succeeded, "failedAgain": failed, "waiting": waiting, "notSeen": not_seen}
+def outcome(cleared=0, failed=0, waiting=0, not_seen=0):
+    return {"cleared": cleared, "failedAgain": failed, "waiting": waiting, "notSeen": not_seen}
 
 
 def without(message, name):
@@ -27,28 +27,28 @@ def test_without_waiting_it_claims_only_to_have_sent(live):
     live.feed(3)
     text = live.run("dlq resubmit jobs --yes").stdout
     live.settle()
-    assert (text.splitlines()[-1], "succeeded" in text, len(live.dead)) == ("Sent 3 of 3.", False, 3)
+    assert (text.splitlines()[-1], "cleared" in text, len(live.dead)) == ("Sent 3 of 3.", False, 3)
 
 
-def test_waiting_counts_each_fate_and_succeeds_only_if_all_do(live):
+def test_waiting_counts_each_fate_and_exits_with_0_only_if_all_are_cleared(live):
     live.feed(6)
     live.fault = lambda body: {0: invalid, 1: invalid, 2: throttled}.get(body["n"], mended)(body)
     text = live.run("dlq resubmit jobs --yes --wait", code=1).stdout
-    assert "Outcome: 3 succeeded, 3 failed again, 0 still waiting, 0 not seen." in text
+    assert "Outcome: 3 cleared, 3 failed again, 0 still waiting, 0 not seen." in text
     assert "2  PERMANENT_VALIDATION" in text
     assert (sorted(live.handled), numbers(live.dead), numbers(live.retry)) == ([3, 4, 5], [0, 1], [2])
     live.fault = mended
-    assert live.run("retries release jobs --yes --wait --json").json["outcome"] == outcome(succeeded=1)
+    assert live.run("retries release jobs --yes --wait --json").json["outcome"] == outcome(cleared=1)
     assert sorted(live.handled) == [2, 3, 4, 5]
 
 
-def test_what_no_app_takes_has_not_succeeded(idle):
+def test_what_no_app_takes_is_not_cleared(idle):
     idle.bury(2)
     counts = idle.run("dlq resubmit jobs --yes --wait --wait-timeout 2 --json", code=1).json["outcome"]
     assert (counts["waiting"] + counts["notSeen"], len(idle.retry)) == (2, 2)
 
 
-def test_one_that_someone_removes_before_it_is_due_has_not_succeeded(idle):
+def test_one_that_someone_removes_before_it_is_due_is_not_cleared(idle):
     def postpone(stored):
         idle.broker.complete(idle.broker.receive(idle.retry).lock_token)
         later = replace(stored.message, message_id="later", scheduled_at=idle.broker.now() + DAY)
@@ -65,11 +65,11 @@ def test_one_that_someone_removes_before_it_is_due_has_not_succeeded(idle):
     idle.bury(1)
     idle.before(idle.retry, "peek", meddle)
     text = idle.run("dlq resubmit jobs --yes --wait", code=1).stdout
-    assert "0 succeeded, 0 failed again, 0 still waiting, 1 not seen" in text
+    assert "0 cleared, 0 failed again, 0 still waiting, 1 not seen" in text
     assert "before they were due" in text
 
 
-def test_nothing_succeeds_while_someone_is_seen_to_remove_dead_letters(idle):
+def test_nothing_is_cleared_while_someone_is_seen_to_remove_dead_letters(idle):
     def die():
         idle.broker.dead_letter(idle.broker.receive(idle.retry).lock_token, {"DeadLetterReason": "Bad"})
 
@@ -89,14 +89,27 @@ def test_nothing_succeeds_while_someone_is_seen_to_remove_dead_letters(idle):
         idle.retry.dead_letters, "peek", lambda *_: looks.extend(["one"] * len(idle.retry.dead_letters))
     )
     text = idle.run("dlq resubmit jobs --yes --wait", code=1).stdout
-    assert ("0 succeeded, 1 failed again, 0 still waiting, 1 not seen" in text, "removing" in text) == (
+    assert ("0 cleared, 1 failed again, 0 still waiting, 1 not seen" in text, "removing" in text) == (
         True,
         True,
     )
 
 
+def test_no_success_is_claimed_for_one_whose_new_letter_is_taken_before_it_is_seen(idle):
+    def die_and_be_removed(*_):
+        if stored := idle.broker.receive(idle.retry):
+            idle.broker.dead_letter(stored.lock_token, {"DeadLetterReason": "Bad"})
+            idle.broker.complete(idle.broker.receive(idle.retry.dead_letters).lock_token)
+
+    idle.bury(1)
+    idle.before(idle.retry, "peek", die_and_be_removed)
+    text = idle.run("dlq resubmit jobs --yes --wait").stdout
+    assert "succe" not in text.lower()
+    assert ("1 cleared, 0 failed again" in text, len(idle.retry), len(idle.dead)) == (True, 0, 0)
+
+
 @pytest.mark.parametrize("taken", ["jobs.retry/$DeadLetterQueue", "graveyard"])
-def test_nothing_has_succeeded_where_the_app_takes_the_dead_letters(idle, tmp_path, taken):
+def test_nothing_is_cleared_where_the_app_takes_the_dead_letters(idle, tmp_path, taken):
     (tmp_path / "function_app.py").write_text(APP_WITH_A_TRIGGER.format(taken))
     idle.bury(2)
     if taken == "graveyard":
@@ -127,7 +140,7 @@ def test_with_an_unknown_retry_queue_canaries_are_refused_and_the_rest_are_not_s
     assert "Canaries cannot be watched" in desk.run("dlq resubmit jobs --yes --canary 3", code=2).stderr
     assert len(desk.dead) == 8
     text = desk.run("dlq resubmit jobs --yes --wait", code=1).stdout
-    assert "0 succeeded, 0 failed again, 0 still waiting, 8 not seen" in text
+    assert "0 cleared, 0 failed again, 0 still waiting, 8 not seen" in text
     assert "no known retry queue" in text
 
 
@@ -140,7 +153,7 @@ def test_a_dead_twin_does_not_count_against_a_resubmit(live):
     assert len({stored.message.properties["bustriage.idempotencyKey"] for stored in live.dead}) == 1
     live.fault = mended
     # The first has had no resubmit and its twins one each, as it will have had once it is sent.
-    assert live.run("dlq resubmit jobs --yes --limit 1 --wait --json").json["outcome"] == outcome(succeeded=1)
+    assert live.run("dlq resubmit jobs --yes --limit 1 --wait --json").json["outcome"] == outcome(cleared=1)
     assert (live.handled, len(live.dead)) == ([0], 2)
 
 
@@ -181,7 +194,7 @@ def test_canaries_for_keys_are_capped(open_desk):
 def test_it_stops_when_the_rest_fail_after_the_canaries_passed(live):
     tenants(live)
     result = live.run("dlq resubmit jobs --yes --canary 3 --json", code=1).json
-    assert (result["canaries"], result["moved"], len(live.calls)) == (outcome(succeeded=3), 9, 9)
+    assert (result["canaries"], result["moved"], len(live.calls)) == (outcome(cleared=3), 9, 9)
     assert result["problems"][0].startswith("4 of the first 9 failed again")
 
 

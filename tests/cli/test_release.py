@@ -65,7 +65,7 @@ def test_a_release_that_races_with_activation_leaves_one_chain_that_can_be_relea
     for name in ("bustriage.expiresAt", "bustriage.firstFailureAt"):
         assert after.message.properties[name] == before.message.properties[name]
     live.category = None
-    assert live.command("retries", "release", "orders", "--canary", 1)["canaries"]["succeeded"] == 1
+    assert live.command("retries", "release", "orders", "--canary", 1)["canaries"]["cleared"] == 1
     assert [attempt for attempt, _ in live.calls] == [1, 2, 2, 3]
     assert (len({key for _, key in live.calls}), len(live.retry)) == (1, 0)
 
@@ -77,7 +77,7 @@ def test_a_twin_that_died_earlier_is_not_taken_for_the_released_message(live):
     live.deliver("orders.retry", twin)
     assert (len(live.retry), len(live.retry.dead_letters)) == (1, 1)
     live.category = None
-    assert live.command("retries", "release", "orders", "--wait")["outcome"]["succeeded"] == 1
+    assert live.command("retries", "release", "orders", "--wait")["outcome"]["cleared"] == 1
 
 
 def test_the_trail_reaches_the_message_and_the_log(live, caplog):

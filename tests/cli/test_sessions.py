@@ -96,7 +96,7 @@ def test_a_resume_keeps_the_order_ahead_of_what_arrives_meanwhile(open_bank, kin
     result = bank.resume("--session a --json").json
     bank.feed(1)
     assert bank.applied == {"a": [*range(1, 31), 33, 34, 35, 36]}
-    assert (result["moved"], result["outcome"]["succeeded"], result["sessionsResumed"]) == (32, 32, 1)
+    assert (result["moved"], result["outcome"]["cleared"], result["sessionsResumed"]) == (32, 32, 1)
     assert len(bank.letters) == 2
 
 
@@ -346,7 +346,7 @@ def test_a_repair_and_a_skip_touch_only_the_message_that_failed(bank):
     bank.broken = {2, 4}
     again = bank.resume("--set body.fixed=1", code=1)
     assert "Session a is held again, by message m4" in again.stderr
-    assert "2 succeeded, 1 failed again, 1 still waiting, 0 not seen" in again.stdout
+    assert "2 cleared, 1 failed again, 1 still waiting, 0 not seen" in again.stdout
     bank.feed(1)
     assert "Resumed 1 of 1 sessions" in bank.resume("--skip -o skipped").stdout
     assert json.loads(Path("skipped").read_text())["properties"]["bustriage.originalMessageId"] == "m4"

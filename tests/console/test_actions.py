@@ -38,11 +38,11 @@ async def test_a_resubmit_runs_once_and_counts_only_the_fates_that_it_saw(broker
         assert "Resubmit 4 messages" in plan and len(jobs.dead_letters) == 4
         await asyncio.gather(visitor.post(f"{url}/confirm"), visitor.post(f"{url}/confirm"))
         page = await visitor.showing(url, lambda page: "Waiting 4" in words(page))
-        assert "Succeeded 0" in words(page) and bodies(retry) == [b"a", b"b", b"c", b"d"]
+        assert "Cleared 0" in words(page) and bodies(retry) == [b"a", b"b", b"c", b"d"]
         broker.complete(broker.receive(retry).lock_token)
         broker.complete(broker.receive(retry).lock_token)
         broker.dead_letter(broker.receive(retry).lock_token, {REASON: "StillBad"})
-        page = words(await visitor.showing(url, lambda page: "Succeeded 2" in words(page)))
+        page = words(await visitor.showing(url, lambda page: "Cleared 2" in words(page)))
         assert "Failed again 1" in page and "Waiting 1" in page and "StillBad" in page
         await visitor.post(f"{url}/confirm")
         assert url in await visitor.settled("/")
@@ -129,5 +129,5 @@ async def test_a_release_brings_waiting_messages_back(broker, monkeypatch):
         assert "bustriage retries release jobs" in plan
         await visitor.post(f"{url}/confirm")
         page = await visitor.showing(url, lambda page: "Waiting 1" in words(page) or "Finished" in page)
-        assert "Succeeded 0" in words(page) and "Not seen 1" in words(page)
+        assert "Cleared 0" in words(page) and "Not seen 1" in words(page)
         assert broker.receive(retry).message.body == b"late"

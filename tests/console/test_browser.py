@@ -74,7 +74,7 @@ def test_a_repaired_group_completes(page, listed):
     page.get_by_role("textbox", name="Repairs").fill("body.container=files")
     confirm(page, "Resubmit 120 messages")
     expect_progress(page, "Finished")
-    expect_progress(page, r"Succeeded\s*120\D")
+    expect_progress(page, r"Cleared\s*120\D")
     expect(page.get_by_role("main")).to_contain_text("--set body.container=files")
     assert listed("dlq", "--category", "PERMANENT_NOT_FOUND") == 0
 
@@ -85,6 +85,6 @@ def test_a_released_backlog_drains(page, listed):
     confirm(page, re.compile(r"Release \d\d messages"))
     # On its way to 80 the count passes 79, with one message still to go.
     expect_progress(page, "Finished")
-    expect_progress(page, r"Succeeded\s*(79|80)\D")
+    expect_progress(page, r"Cleared\s*(79|80)\D")
     assert listed("retries", "--category", "TRANSIENT_SERVICE") == 0
     assert listed("dlq", "--where", "body.applicationId=claims") == 0

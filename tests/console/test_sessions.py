@@ -27,7 +27,7 @@ async def test_a_held_session_is_found_from_the_overview_and_resumed_with_a_skip
             assert "bustriage sessions resume jobs --skip --session a" in plan
             await visitor.post(f"{url}/confirm")
             done = await visitor.saying(url, "Resumed 1 of 1 session")
-            assert "Succeeded 2" in done and "The message that failed is saved in" in done
+            assert "Cleared 2" in done and "The message that failed is saved in" in done
             # Sent again, it would take effect out of its order.
             assert "can send them back" not in done
         assert bank.applied == {"a": [1, 3, 4]}

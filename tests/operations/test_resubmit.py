@@ -80,7 +80,7 @@ def test_every_group_gets_a_canary(run):
     bury(broker, jobs, b"b1", b"b2", reason="Worse")
     handled = consume(broker, retry)
     tally = run(broker, lambda operations: resubmit(operations, "jobs", sending=Sending(canaries=1)))
-    assert (handled, tally.canaries.succeeded, tally.problems) == ([b"a1", b"b1", b"a2", b"b2"], 2, [])
+    assert (handled, tally.canaries.cleared, tally.problems) == ([b"a1", b"b1", b"a2", b"b2"], 2, [])
 
 
 def test_canaries_are_refused_on_a_session_queue_before_anything_is_sent(run):
@@ -140,7 +140,7 @@ def test_a_canary_that_may_have_expired_stops_the_rest(run):
     receive_nothing = partial(broker.receive, retry)
     broker.on_change.append(lambda: asyncio.get_running_loop().call_later(1.1, receive_nothing))
     tally = run(broker, lambda operations: resubmit(operations, "jobs", sending=Sending(canaries=1)))
-    assert (tally.canaries.succeeded, bodies(jobs.dead_letters)) == (0, [b"b"])
+    assert (tally.canaries.cleared, bodies(jobs.dead_letters)) == (0, [b"b"])
     assert "may have expired" in str(tally.problems[0])
 
 

@@ -24,8 +24,8 @@ from tests.support.operating import Desk, throttled
 
 SEEDS = range(int(os.environ.get("BUSTRIAGE_NIGHTS", "3")))
 CHANGES = 6
-FATES = ("succeeded", "failedAgain", "waiting", "notSeen")
-OUTCOME = r": (\d+) succeeded, (\d+) failed again, (\d+) still waiting, (\d+) not seen"
+FATES = ("cleared", "failedAgain", "waiting", "notSeen")
+OUTCOME = r": (\d+) cleared, (\d+) failed again, (\d+) still waiting, (\d+) not seen"
 CATEGORY_LINE = r"^ +(\d+)  ((?:PERMANENT|TRANSIENT)_\w+|\([a-z ]+\))"
 
 
@@ -375,7 +375,7 @@ def test_every_number_is_true(on_call, seed):
 
 async def _never_look(self, handler, missing, gaps):
     for sent in missing:
-        sent.fate, sent.is_followed = type(sent.fate).SUCCEEDED, False
+        sent.fate, sent.is_followed = type(sent.fate).CLEARED, False
 
 
 def _count_twice(self, copy):

@@ -16,7 +16,7 @@ from bustriage.ports import SendError
 class Outcome(NamedTuple):
     """What became of messages that were sent."""
 
-    succeeded: int = 0
+    cleared: int = 0
     failed_again: int = 0
     waiting: int = 0
     not_seen: int = 0

@@ -46,7 +46,7 @@ class SendingOptions:
         int, typer.Option(metavar="SECONDS", min=1, help="How long to watch those.")
     ] = 120
     wait: Annotated[
-        bool, typer.Option("--wait", help="Watch every message. Exit with 0 only if all succeed.")
+        bool, typer.Option("--wait", help="Watch every message. Exit with 0 only if all are cleared.")
     ] = False
     wait_timeout: Annotated[int, typer.Option(metavar="SECONDS", min=1, help="How long to wait.")] = 600
     reason: Reason = None

@@ -18,8 +18,8 @@ from bustriage.operations.progress import Outcome, Tally
 
 INTERRUPTED = 130
 _MOST_LINES = 20
-_OUTCOME = "{:,} succeeded, {:,} failed again, {:,} still waiting, {:,} not seen"
-_WHAT_WAS_SEEN = "A message counts as succeeded if it left its queue and no dead letter of it was seen."
+_OUTCOME = "{:,} cleared, {:,} failed again, {:,} still waiting, {:,} not seen"
+_WHAT_WAS_SEEN = "Cleared means gone from the queue, and not a dead letter. The app's log says what it did."
 
 
 @dataclass
@@ -66,7 +66,7 @@ class Confirming(Locating):
                 lines.append("No letter was dropped.")
         for label, outcome in (("Canaries", tally.canaries), ("Outcome", tally.outcome)):
             lines += [f"{label}: {_OUTCOME.format(*outcome)}."] if outcome else []
-        lines += _how_success_was_seen(plan, tally)
+        lines += _what_cleared_means(plan, tally)
         if tally.outcome:
             lines += (f"{g.count:>7,}  {g.category}  {g.sample_error}" for g in tally.failures.groups()[:3])
             lines += [f"{tally.why_not_seen}."] if tally.outcome.not_seen and tally.why_not_seen else []
@@ -100,7 +100,7 @@ class Confirming(Locating):
         for line in () if self.as_json else lines:
             out.print(escaped(line))
         _print_problems(problems)
-        has_failed = bool(problems or (tally.outcome and tally.outcome.succeeded < tally.moved))
+        has_failed = bool(problems or (tally.outcome and tally.outcome.cleared < tally.moved))
         # After a resume that reached its end, a rerun would skip the next message that failed.
         is_cut_short = self.progress.stop.is_set() and (tally.is_stopped or not isinstance(plan, Resume))
         raise typer.Exit(INTERRUPTED if has_failed and is_cut_short else int(has_failed))
@@ -115,9 +115,9 @@ def originals_stay(count: int) -> str:
     return f"{count:,} originals stay as dead letters, so a later resubmit would handle them again."
 
 
-def _how_success_was_seen(plan: Plan, tally: Tally) -> list[str]:
+def _what_cleared_means(plan: Plan, tally: Tally) -> list[str]:
     # The app itself tells a resume.
-    has_any = not isinstance(plan, Resume) and any(o and o.succeeded for o in (tally.canaries, tally.outcome))
+    has_any = not isinstance(plan, Resume) and any(o and o.cleared for o in (tally.canaries, tally.outcome))
     return [_WHAT_WAS_SEEN] if has_any else []
 
 
@@ -132,7 +132,7 @@ def _originals_left(plan: Plan, tally: Tally) -> int:
 
 def _to_json(plan: Plan, tally: Tally) -> dict[str, object]:
     def counts(outcome: Outcome | None) -> dict[str, int] | None:
-        return outcome and dict(zip(("succeeded", "failedAgain", "waiting", "notSeen"), outcome, strict=True))
+        return outcome and dict(zip(("cleared", "failedAgain", "waiting", "notSeen"), outcome, strict=True))
 
     diffs = plan.diffs if isinstance(plan, Resubmit | Resume) else []
     return {
@@ -151,7 +151,7 @@ def _to_json(plan: Plan, tally: Tally) -> dict[str, object]:
         "notes": [
             *plan.notes,
             *([tally.note_on_gone] if tally.sent_though_gone else []),
-            *_how_success_was_seen(plan, tally),
+            *_what_cleared_means(plan, tally),
         ],
     }
 

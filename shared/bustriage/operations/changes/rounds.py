@@ -257,9 +257,9 @@ class Rounds:
             self._job.tally.problems.append(OperationError(f"Session {session} was not held"))
             return
         tally, again = self._job.tally, [each for each in back if _role(each) is Role.FAILED]
-        succeeded, failed_again, waiting, _ = self._outcome
+        cleared, failed_again, waiting, _ = self._outcome
         self._outcome = Outcome(
-            succeeded + len(self._sent[session]) - len(back),
+            cleared + len(self._sent[session]) - len(back),
             failed_again + len(again),
             waiting + len(back) - len(again),
         )

@@ -162,7 +162,7 @@ class CopySender:
             self.watcher.follow(self.plan.handlers[copy.source], copy)
 
     async def judge_canaries(self) -> None:
-        """Raises unless each has succeeded, or has got as far as a poll."""
+        """Raises unless each is cleared, or has got as far as a poll."""
         tally, sent = self.job.tally, self.watcher.sent
 
         def is_decided(sent: Sequence[Watched]) -> bool:
@@ -177,7 +177,7 @@ class CopySender:
             raise OperationError(
                 f"{outcome.failed_again} of {len(sent)} canaries failed again{self._first_failure()}"
             )
-        if unfinished := sum(each.fate not in (Fate.SUCCEEDED, Fate.POLLING) for each in sent):
+        if unfinished := sum(each.fate not in (Fate.CLEARED, Fate.POLLING) for each in sent):
             why = (outcome.not_seen and tally.why_not_seen) or "Is the app running?"
             raise OperationError(f"{unfinished} of {len(sent)} canaries were not seen to finish. {why}")
         self._next_look = tally.moved * _GROWTH

@@ -28,7 +28,8 @@ class Fate(Enum):
     WAITING = auto()
     POLLING = auto()
     FAILED = auto()
-    SUCCEEDED = auto()
+    # Gone, with no dead letter. Service Bus does not say who took a message, so no success is ever seen.
+    CLEARED = auto()
 
 
 @dataclass(eq=False)
@@ -84,7 +85,7 @@ def why_unwatchable(handler: Location) -> str | None:
 def outcome_of(messages: Iterable[Watched]) -> Outcome:
     fates = Counter(message.fate for message in messages)
     return Outcome(
-        fates[Fate.SUCCEEDED],
+        fates[Fate.CLEARED],
         fates[Fate.FAILED],
         fates[Fate.WAITING] + fates[Fate.POLLING],
         fates[Fate.NOT_SEEN],
@@ -180,7 +181,7 @@ class Watcher:
             elif sent.missing_since >= sent.expires_at:
                 self._give_up(sent, "Some left the queue, but may have expired instead of being handled")
             else:
-                sent.fate, sent.is_followed = Fate.SUCCEEDED, False
+                sent.fate, sent.is_followed = Fate.CLEARED, False
 
     def _fail(self, sent: Watched, letter: Letter) -> None:
         if sent.is_followed:

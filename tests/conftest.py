@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from itertools import count
 
 import pytest
-from hypothesis import settings
+from hypothesis import is_hypothesis_test, settings
 
 from demo.server import Reply, serve
 from tests.support.misbehaving import Servers
@@ -67,12 +67,17 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Spreads each file's tests over the run, so that those which wait run beside those which compute.
 
     A file with a fixture for the whole module needs an `xdist_group`, which keeps its tests together.
     Groups go first.
     """
+    for item in items:
+        # Hypothesis looks through every imported module, once in each process that uses it.
+        if is_hypothesis_test(item.obj) and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group("properties"))
     sizes, places = Counter(item.path for item in items), defaultdict(count)
 
     def share_of_the_run_before(item):

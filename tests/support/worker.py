@@ -19,7 +19,7 @@ from google.protobuf.empty_pb2 import Empty
 from grpc_tools import protoc
 
 from bustriage.messages.message import DESCRIPTION, REASON, SYSTEM_PROPERTIES
-from bustriage.sandbox.binding import as_json
+from bustriage.sandbox.binding import as_trigger_value
 from tests.support import unavailable
 
 HERE = Path(__file__).parent
@@ -77,7 +77,9 @@ def decode_map(encoded):
     properties = (
         decode_payload(memoryview(b"\x00\x53\x74" + encoded)).application_properties if encoded else {}
     )
-    return {k.decode(): v.decode() if isinstance(v, bytes) else as_json(v) for k, v in properties.items()}
+    return {
+        k.decode(): v.decode() if isinstance(v, bytes) else as_trigger_value(v) for k, v in properties.items()
+    }
 
 
 @asynccontextmanager
@@ -164,7 +166,7 @@ def binding_data(stored):
 def trigger_metadata(stored):
     """As ServiceBusTriggerBindingStrategy.cs fills it: times have seven decimals and no zone."""
     message = stored.message
-    properties = {name: as_json(value) for name, value in message.properties.items()}
+    properties = {name: as_trigger_value(value) for name, value in message.properties.items()}
     texts = {name.title().replace("_", ""): getattr(message, name) for name in SYSTEM_PROPERTIES}
     values = {
         "DeliveryCount": stored.failed_deliveries + 1,

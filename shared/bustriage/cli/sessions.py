@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bustriage.cli.connecting import connecting_command
-from bustriage.cli.dlq.changing import By, Output, Reason
+from bustriage.cli.dlq.changing import ByOption, OutputOption, ReasonOption
 from bustriage.cli.dlq.confirming import Confirming
 from bustriage.cli.dlq.request import EntityArgument, Locating
 from bustriage.cli.terminal import err, escaped, out, print_json, wrapped
@@ -55,9 +55,9 @@ def resume(
     ] = None,
     skip: Annotated[bool, typer.Option("--skip", help="Save the message that failed, and drop it.")] = False,
     wait_timeout: Annotated[int, typer.Option(metavar="SECONDS", min=1, help="How long to wait.")] = 600,
-    reason: Reason = None,
-    by: By = None,
-    output: Output = None,
+    reason: ReasonOption = None,
+    by: ByOption = None,
+    output: OutputOption = None,
 ) -> None:
     """Replay each held session's dead letters in their order, and lift its hold."""
     change, sending = (

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from bustriage.console.action_request import ActionRequest
-from bustriage.console.background import Tasks
+from bustriage.console.tasks import Tasks
 from bustriage.operations.changes.plan import Plan
 from bustriage.operations.changes.resume import Resume
 from bustriage.operations.changes.sending import SendingPlan

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from datetime import timedelta
 
-from bustriage.console.background import Tasks
-from bustriage.console.store import LetterFile
+from bustriage.console.letter_file import LetterFile
+from bustriage.console.tasks import Tasks
 from bustriage.operations.letters.fields import Field
 from bustriage.operations.letters.groups import Grouping
 from bustriage.operations.letters.letter import Letter

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from starlette.requests import Request
 
 from bustriage.console.actions import Actions
-from bustriage.console.background import Tasks
 from bustriage.console.snapshot import Snapshot
+from bustriage.console.tasks import Tasks
 from bustriage.console.view import View
 from bustriage.operations.checks.find import Find
 from bustriage.operations.checks.sessions import SessionList

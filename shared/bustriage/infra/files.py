@@ -13,7 +13,10 @@ TEMPLATES = Path(__file__).with_name("templates")
 
 def render(entities: Json, choices: Choices, app_from_folder: PurePath) -> dict[str, str]:
     """By path within the output folder."""
-    files = {"entities.json": as_json(entities), "emulator/config.json": as_json(emulator_config(entities))}
+    files = {
+        "entities.json": _json_file(entities),
+        "emulator/config.json": _json_file(emulator_config(entities)),
+    }
     if not choices.bicep:
         return files
     for path in sorted([*TEMPLATES.rglob("*.bicep"), *TEMPLATES.rglob("*.kql")]):
@@ -41,5 +44,5 @@ def render(entities: Json, choices: Choices, app_from_folder: PurePath) -> dict[
     return files
 
 
-def as_json(value: object) -> str:
+def _json_file(value: object) -> str:
     return json.dumps(value, indent=2) + "\n"

@@ -28,6 +28,7 @@ VERSION = 1
 
 DEAD_LETTER_MARKS = {REASON.lower(), DESCRIPTION.lower()}
 _TEXTS = PastAttempt._fields[1:]
+_COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 _LONGEST_BOOKING = timedelta(days=3650)
 _DAMAGE = (AttributeError, LookupError, TypeError, ValueError, OverflowError, OSError, RecursionError)
 # The values in the property `packed`, in order. New ones go at the end.
@@ -256,4 +257,4 @@ def prefixed(**values: Scalar | datetime | None) -> dict[str, Scalar]:
 
 
 def compact_json(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    return _COMPACT.encode(value)

@@ -16,12 +16,12 @@ from bustriage.pipeline.scheduling import schedule
 from bustriage.policy.decide import decide, give_up_unscheduled
 from bustriage.policy.decision import (
     SUCCEEDED,
+    AttemptResult,
     Complete,
     DeadLetter,
     Decision,
     Failed,
     Queued,
-    Result,
     Retry,
     Skipped,
     Succeeded,
@@ -76,7 +76,7 @@ def _share(attempt: Attempt, call: Call, now: datetime) -> None:
         tracker.note_recovery(state.cause, now)
 
 
-def _awaited(result: Result, attempt: Attempt) -> tuple[str | None, str | None]:
+def _awaited(result: AttemptResult, attempt: Attempt) -> tuple[str | None, str | None]:
     """The cause and the declared dependency that the decision is about."""
     if isinstance(result, Failed):
         return result.cause, result.declared

@@ -73,7 +73,7 @@ ADMITTED = Admitted()
 SUCCEEDED = Succeeded()
 Admission = Admitted | Skipped | Queued | OutOfTime
 Undone = Unfinished | Failed | Skipped | Queued | OutOfTime
-Result = Succeeded | Undone
+AttemptResult = Succeeded | Undone
 
 
 class Stop(StrEnum):

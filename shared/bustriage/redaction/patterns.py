@@ -135,8 +135,8 @@ def _is_random(text: str, threshold: float = 0.42) -> bool:
 
 _KINDS = str.maketrans(ascii_letters + "0123456789", "a" * 26 + "A" * 26 + "0" * 10, "+/_-=")
 
-Replacement = str | Callable[[re.Match[str]], str]
-_PATTERNS: list[tuple[re.Pattern[str], Replacement]] = [
+_Substitute = str | Callable[[re.Match[str]], str]
+_PATTERNS: list[tuple[re.Pattern[str], _Substitute]] = [
     *((re.compile(pattern, re.DOTALL), rf"\1{MASK}") for pattern in _ECHO_PATTERNS),
     # In a connection string, a password runs to the semicolon and may hold spaces or an @.
     (re.compile(r"""(?i)(; ?(?:password|pwd) ?= ?+)(?!["'{])[^;\n]++"""), rf"\1{MASK}"),

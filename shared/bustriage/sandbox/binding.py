@@ -11,10 +11,9 @@ from datetime import datetime
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
-from azure.functions.meta import Datum
 from azure.functions.servicebus import ServiceBusMessage
 
 from bustriage.adapters.functions.invocation import invoke, invoke_batch
@@ -68,8 +67,10 @@ async def call(
         await asyncio.to_thread(trigger.function, **arguments)
 
 
-def as_json(value: object) -> object:
+def as_trigger_value(value: object) -> object:
     """Properties reach a trigger as JSON, so richer types arrive as text."""
+    if value is None or isinstance(value, str):
+        return value
     if isinstance(value, bytes):
         return b64encode(value).decode()
     if isinstance(value, datetime):
@@ -78,7 +79,7 @@ def as_json(value: object) -> object:
     for kind in (bool, int, float):
         if isinstance(value, kind):
             return kind(value)
-    return value if value is None or isinstance(value, str) else str(value)
+    return str(value)
 
 
 @cache
@@ -102,19 +103,30 @@ def _whole(message: Message) -> Message:
     return Message(body=message.body, amqp_body=message.amqp_body and (message.amqp_body[0], None), **texts)
 
 
+class _Datum(NamedTuple):
+    """An entry of a message's `metadata`. Few handlers read one, so it goes through JSON only then."""
+
+    value: object
+
+    @property
+    def python_value(self) -> object:
+        return json.loads(json.dumps(self.value, default=as_trigger_value))
+
+
+@cache
+def _as_dotnet_name(name: str) -> str:
+    return name.title().replace("_", "")
+
+
 def _received(stored: Stored) -> ServiceBusMessage:
     fields = _fields(stored)
-    metadata = {
-        name.title().replace("_", ""): Datum(json.dumps(value, default=as_json), "json")
-        for name, value in fields.items()
-        if value is not None
-    }
+    metadata = {_as_dotnet_name(name): _Datum(value) for name, value in fields.items() if value is not None}
     return ServiceBusMessage(body=stored.message.body, trigger_metadata=metadata, **fields)
 
 
 def _fields(stored: Stored) -> dict[str, Any]:
     message = stored.message
-    properties = {name: as_json(value) for name, value in message.properties.items()}
+    properties = {name: as_trigger_value(value) for name, value in message.properties.items()}
     return {
         **{name: getattr(message, name) for name in SYSTEM_PROPERTIES},
         "label": message.subject,

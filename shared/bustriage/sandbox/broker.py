@@ -283,7 +283,8 @@ def check_sendable(entity: Entity, message: Message) -> None:
 
 
 def _check_properties(properties: Mapping[str, Any]) -> int:
-    sizes = [properties_size({name: value}) for name, value in properties.items()]
-    if sum(sizes) > MAX_PROPERTIES_BYTES or max(sizes, default=0) > MAX_PROPERTY_BYTES:
+    size = properties_size(properties)
+    each = (properties_size({name: value}) for name, value in properties.items())
+    if size > MAX_PROPERTIES_BYTES or (size > MAX_PROPERTY_BYTES and max(each) > MAX_PROPERTY_BYTES):
         raise BrokerError(Refusal.TOO_LARGE, "Properties are at most 32 KB each and 64 KB together.")
-    return sum(sizes)
+    return size

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from typing import Any
@@ -15,11 +15,10 @@ _owner: ContextVar[object] = ContextVar("owner", default=None)
 _TIME_TO_ACT = 0.005
 
 
-@dataclass(order=True, slots=True)
+@dataclass(eq=False, slots=True)
 class Timer:
     due: datetime
-    order: int
-    action: Callable[[], object] | None = field(compare=False)
+    action: Callable[[], object] | None
 
     def cancel(self) -> None:
         self.action = None
@@ -27,22 +26,23 @@ class Timer:
 
 class Timers:
     def __init__(self) -> None:
-        self._heap: list[Timer] = []
+        # Those that are due together fire in the order that they were added.
+        self._heap: list[tuple[datetime, int, Timer]] = []
         self._order = count()
 
     def add(self, due: datetime, action: Callable[[], object]) -> Timer:
-        timer = Timer(due, next(self._order), action)
-        heapq.heappush(self._heap, timer)
+        timer = Timer(due, action)
+        heapq.heappush(self._heap, (due, next(self._order), timer))
         return timer
 
     def next_due(self) -> datetime | None:
-        while self._heap and self._heap[0].action is None:
+        while self._heap and self._heap[0][-1].action is None:
             heapq.heappop(self._heap)
-        return self._heap[0].due if self._heap else None
+        return self._heap[0][0] if self._heap else None
 
     def fire(self, now: datetime) -> None:
-        while self._heap and self._heap[0].due <= now:
-            if action := heapq.heappop(self._heap).action:
+        while self._heap and self._heap[0][0] <= now:
+            if action := heapq.heappop(self._heap)[-1].action:
                 action()
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bustriage.adapters.settings.lenient_json import parse_json
+from bustriage.adapters.settings.lenient_json import parse_lenient_json
 from bustriage.policy.policy import ConfigurationError
 
 _TOKEN = re.compile(r"%([^%]*)(%?)")
@@ -90,7 +90,7 @@ def read_json(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     try:
-        content = parse_json(path.read_bytes())
+        content = parse_lenient_json(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ConfigurationError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(content, dict):

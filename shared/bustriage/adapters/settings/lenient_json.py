@@ -15,7 +15,7 @@ _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[}}\]])", re.DOTALL)
 _QUOTE_OR_ESCAPE = re.compile(r'\\.|"', re.DOTALL)
 
 
-def parse_json(content: bytes) -> Any:
+def parse_lenient_json(content: bytes) -> Any:
     # As in .NET, a byte that does not decode is replaced.
     text = content.decode(json.detect_encoding(content), errors="replace")
     text = _EXTENSION.sub(_standard, text)

@@ -24,14 +24,14 @@ from bustriage.policy.policy import ConfigurationError
 
 P = TypeVar("P", bound=Plan)
 
-Output = Annotated[
+OutputOption = Annotated[
     Path | None,
     typer.Option(
         "--output", "-o", metavar="FILE", help="Append the originals to this file, not to a new one."
     ),
 ]
-Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why. It goes on each message.")]
-By = Annotated[str | None, typer.Option(metavar="NAME", help="Who to record, in place of your login.")]
+ReasonOption = Annotated[str | None, typer.Option(metavar="TEXT", help="Why. It goes on each message.")]
+ByOption = Annotated[str | None, typer.Option(metavar="NAME", help="Who to record, in place of your login.")]
 
 
 @dataclass
@@ -49,8 +49,8 @@ class SendingOptions:
         bool, typer.Option("--wait", help="Watch every message. Exit with 0 only if all are cleared.")
     ] = False
     wait_timeout: Annotated[int, typer.Option(metavar="SECONDS", min=1, help="How long to wait.")] = 600
-    reason: Reason = None
-    by: By = None
+    reason: ReasonOption = None
+    by: ByOption = None
 
     def sending(self) -> Sending:
         return Sending(
@@ -87,7 +87,7 @@ def resubmit(
             "--remove-originals", help="With --from: then discard those that are still dead letters."
         ),
     ] = False,
-    output: Output = None,
+    output: OutputOption = None,
 ) -> None:
     """Send dead letters back to the handler that failed, with their attempts reset."""
     if remove_originals and not export:
@@ -135,13 +135,13 @@ def release(entity: EntityArgument, request: Change, options: SendingOptions) ->
 
 
 @connecting_command
-def discard(entity: EntityArgument, request: Change, output: Output = None) -> None:
+def discard(entity: EntityArgument, request: Change, output: OutputOption = None) -> None:
     """Save dead letters to a file, then delete them. `resubmit --from FILE` brings them back."""
     _discard(entity, "dead", request, output)
 
 
 @connecting_command
-def discard_waiting(entity: EntityArgument, request: Change, output: Output = None) -> None:
+def discard_waiting(entity: EntityArgument, request: Change, output: OutputOption = None) -> None:
     """Save waiting messages to a file, then delete them. `dlq resubmit --from FILE` brings them back."""
     _discard(entity, "waiting", request, output)
 

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from bustriage.messages.json_text import DECODER
 from bustriage.policy.policy import ConfigurationError
 
-# Numbers stay as they were written, whatever their size.
-EXACT_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 _SEPARATOR = re.compile(r"[\s,]*")
 
 
@@ -54,7 +53,7 @@ def _text(content: bytes) -> str:
 
 def _json_problem(text: str) -> str | None:
     try:
-        EXACT_JSON.decode(text)
+        DECODER.decode(text)
     except json.JSONDecodeError as error:
         return f"is not valid at line {error.lineno}, column {error.colno}: {error.msg}"
     except RecursionError:
@@ -66,5 +65,5 @@ def _elements(array: str) -> Iterator[bytes]:
     """Each element's own text, cut from a valid array."""
     end = array.index("[") + 1
     while (gap := _SEPARATOR.match(array, end)) and array[gap.end()] != "]":
-        _, end = EXACT_JSON.raw_decode(array, gap.end())
+        _, end = DECODER.raw_decode(array, gap.end())
         yield array[gap.end() : end].encode(errors="surrogateescape")

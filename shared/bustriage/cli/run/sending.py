@@ -7,8 +7,9 @@ from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
-from bustriage.cli.run.input import EXACT_JSON, read_bodies
+from bustriage.cli.run.input import read_bodies
 from bustriage.cli.terminal import escaped, out
+from bustriage.messages.json_text import DECODER
 from bustriage.messages.message import Message
 from bustriage.policy.policy import ConfigurationError
 from bustriage.sandbox.entity import BrokerError
@@ -27,7 +28,7 @@ class Envelope:
     properties: Mapping[str, str]
 
     def around(self, body: bytes, message_id: str, default_session: str | None) -> Message:
-        document = cache(lambda: EXACT_JSON.decode(body.decode("utf-8-sig")))
+        document = cache(lambda: DECODER.decode(body.decode("utf-8-sig")))
 
         def replacement(found: re.Match[str]) -> str:
             if found[1] is None:

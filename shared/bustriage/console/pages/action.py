@@ -8,11 +8,11 @@ from starlette.responses import RedirectResponse, Response
 
 from bustriage.console.action_request import BODY_FILE, ActionOptions, ActionRequest
 from bustriage.console.actions import PlannedAction
-from bustriage.console.background import wait_briefly
 from bustriage.console.guards import form_of
 from bustriage.console.pages.message import look_up
 from bustriage.console.pages.rendering import render
 from bustriage.console.state import console_of
+from bustriage.console.tasks import wait_briefly
 from bustriage.console.view import View
 from bustriage.operations.changes.repairs.editing import edited
 from bustriage.operations.changes.watcher import why_unwatchable

@@ -9,10 +9,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response, StreamingResponse
 
-from bustriage.console.background import wait_briefly
 from bustriage.console.pages.rendering import is_new_visit, render, whole_number
 from bustriage.console.snapshot import RETRY_AFTER
 from bustriage.console.state import console_of
+from bustriage.console.tasks import wait_briefly
 from bustriage.console.view import View
 from bustriage.messages.json_text import BodyError
 from bustriage.operations.letters.fields import Field

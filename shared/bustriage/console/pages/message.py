@@ -4,10 +4,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from bustriage.console.background import wait_briefly
 from bustriage.console.guards import form_of
 from bustriage.console.pages.rendering import render, whole_number
 from bustriage.console.state import Console, console_of
+from bustriage.console.tasks import wait_briefly
 from bustriage.console.view import View
 from bustriage.messages.message import DESCRIPTION, REASON
 from bustriage.messages.properties import PREFIX

@@ -3,10 +3,10 @@
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from bustriage.console.background import wait_briefly
 from bustriage.console.pages.chart import Chart
 from bustriage.console.pages.rendering import is_new_visit, render
 from bustriage.console.state import SURVEY_EVERY, console_of
+from bustriage.console.tasks import wait_briefly
 from bustriage.operations.checks.find import HOW_TO_READ_THE_QUERY, Find
 
 

@@ -3,9 +3,9 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bustriage.console.background import wait_briefly
 from bustriage.console.pages.rendering import is_new_visit, render
 from bustriage.console.state import console_of
+from bustriage.console.tasks import wait_briefly
 from bustriage.console.view import View
 from bustriage.operations.checks.sessions import SessionList
 

@@ -15,7 +15,7 @@ from bustriage.operations.changes.plan import Target, locked
 from bustriage.operations.changes.repairs.readable import SENT_AS_BYTES, holds_text_or_bytes, readable
 from bustriage.operations.changes.repairs.repair import Repair, RepairError
 from bustriage.operations.changes.repairs.replacement import Replacement
-from bustriage.operations.changes.sending import CopySender, SendingPlan
+from bustriage.operations.changes.sending import HOOK_HAS_RUN, CopySender, SendingPlan
 from bustriage.operations.letters.display import diff
 from bustriage.operations.letters.export import ExportFile, digest
 from bustriage.operations.letters.letter import Letter
@@ -70,9 +70,7 @@ class Resubmit(SendingPlan):
         await super().check(namespace)
         self.file = self.file_for("originals", namespace) if self.saves_originals else None
         if self._hooked:
-            self.notes.append(
-                f"The dead-letter hook has already run for {self._hooked:,}. What it did is not undone."
-            )
+            self.notes.append(HOOK_HAS_RUN.format(self._hooked))
         if self._made_readable:
             self.notes.append(SENT_AS_BYTES.format(self._made_readable))
         if self._unheld:

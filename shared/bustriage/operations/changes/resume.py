@@ -14,7 +14,7 @@ from bustriage.operations.changes.plan import Target
 from bustriage.operations.changes.repairs.readable import SENT_AS_BYTES, holds_text_or_bytes
 from bustriage.operations.changes.repairs.repair import Repair
 from bustriage.operations.changes.rounds import ForTheFirst, Rounds
-from bustriage.operations.changes.sending import CopySender, SendingPlan
+from bustriage.operations.changes.sending import HOOK_HAS_RUN, CopySender, SendingPlan
 from bustriage.operations.letters.display import diff
 from bustriage.operations.letters.letter import Letter
 from bustriage.operations.letters.selection import Selection
@@ -94,9 +94,7 @@ class Resume(SendingPlan):
         failed = [each.first for each in self.sessions if each.first]
         self.notes += (f"Session {each.id}: {each.cause}" for each in self.sessions[:10] if each.keys)
         if hooked := sum(letter.has_had_hook for letter in failed):
-            self.notes.append(
-                f"The dead-letter hook has already run for {hooked:,}. What it did is not undone."
-            )
+            self.notes.append(HOOK_HAS_RUN.format(hooked))
         if not self.skip and (unreadable := sum(map(holds_text_or_bytes, failed))):
             self.notes.append(SENT_AS_BYTES.format(unreadable))
         if not (self.skip or self.change):

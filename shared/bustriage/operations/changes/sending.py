@@ -24,6 +24,7 @@ from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Job, Outcome, StoppedError
 from bustriage.ports import SendError, SendProblem
 
+HOOK_HAS_RUN = "The dead-letter hook has already run for {:,}. What it did is not undone."
 MOST_CANARIES_FOR_KEYS = 20
 # After the canaries, it stops to look each time that the number sent has grown so many times.
 _GROWTH = 3

@@ -57,7 +57,7 @@ def fault_of(properties: Mapping[str, Any]) -> Fault:
     return Fault()
 
 
-def failing_frame(stack: str) -> str | None:
+def foreign_frame(stack: str) -> str | None:
     """Of a .NET or Java stack, the innermost frame that is not a library's."""
     frames = [frame.strip() for frame in _FRAME.findall(stack)]
     return next((frame for frame in frames if not frame.startswith(_LIBRARIES)), next(iter(frames), None))
@@ -76,7 +76,7 @@ def foreign_fingerprint(reason: str, description: str, fault: Fault) -> str:
         fault.error_type,
         _shape((fault.message or description).lstrip()[:_LOOKED_AT].partition("\n")[0]),
         # Without the file and line, which change with each build.
-        (failing_frame(fault.stack) or "").partition("(")[0],
+        (foreign_frame(fault.stack) or "").partition("(")[0],
     ]
     return "x1-" + sha256("\0".join(parts).casefold().encode(errors="replace")).hexdigest()[:12]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bustriage.messages.properties import read_history, read_trail
 from bustriage.messages.state import PastAttempt, timestamp
-from bustriage.operations.letters.causes import failing_frame
+from bustriage.operations.letters.causes import foreign_frame
 from bustriage.operations.letters.letter import Letter
 
 _PAST_TENSE = {"resubmit": "Resubmitted", "release": "Released"}
@@ -53,7 +53,7 @@ def frame_of(letter: Letter) -> str | None:
     """Where in the application's code it last failed."""
     if letter.is_classified:
         return str(letter.own("frame") or "") or None
-    return failing_frame(letter.fault.stack)
+    return foreign_frame(letter.fault.stack)
 
 
 def _attempts(history: Sequence[PastAttempt], latest_error: str | None = None) -> Iterator[Event]:

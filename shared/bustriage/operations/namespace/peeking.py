@@ -11,9 +11,8 @@ from azure.servicebus.aio import ServiceBusReceiver
 from azure.servicebus.exceptions import ServiceBusServerBusyError
 
 from bustriage.messages.message import PARTITION_SHIFT
-from bustriage.ports import Clock
+from bustriage.ports import PEEK_PAGE, Clock
 
-PAGE = 250
 # Standard gives a whole namespace 1,000 credits a second, and each message peeked or received costs one.
 STANDARD_SHARE = 400
 _BUSY_WAITS = [timedelta(seconds=seconds) for seconds in (2, 4, 8, *[10] * 12)]
@@ -72,14 +71,14 @@ async def peek_all(
 ) -> AsyncGenerator[ServiceBusReceivedMessage, None]:
     """Takes no lock, and shows locked messages too. With `ahead`, the link is busy while they are read."""
     most = most or sys.maxsize
-    page, coming = await pacer.peek(receiver, start, min(most, PAGE)), None
+    page, coming = await pacer.peek(receiver, start, min(most, PEEK_PAGE)), None
     try:
         # A page may be short, so only an empty one is the end.
         while page:
             most, coming = most - len(page), None
             if most > 0:
                 start = max(map(number_of, page)) + 1
-                coming = asyncio.create_task(pacer.peek(receiver, start, min(most, PAGE)))
+                coming = asyncio.create_task(pacer.peek(receiver, start, min(most, PEEK_PAGE)))
                 if not ahead:
                     await coming
                 for _ in range(_TURNS_TO_SEND):

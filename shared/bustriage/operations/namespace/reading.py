@@ -13,13 +13,13 @@ from bustriage.operations.namespace.location import Counts, Queue
 from bustriage.operations.namespace.locks import Locks
 from bustriage.operations.namespace.names import EntityName
 from bustriage.operations.namespace.peeking import (
-    PAGE,
     is_from_a_partition,
     number_of,
     peek_all,
     peek_both_ends,
 )
 from bustriage.operations.progress import Job
+from bustriage.ports import PEEK_PAGE
 
 Messages = AsyncGenerator[ServiceBusReceivedMessage, None]
 
@@ -118,7 +118,7 @@ class Reading:
             while empty < EMPTY_RECEIVES and not (size and len(locks.tokens) == size):
                 known = set(locks.tokens)
                 left = (size or 0) - len(known)
-                received = await locks.receive(left if 0 < left < PAGE else PAGE)
+                received = await locks.receive(left if 0 < left < PEEK_PAGE else PEEK_PAGE)
                 new = [message for message in received if number_of(message) not in known]
                 empty = 0 if new else empty + 1
                 for message in new:

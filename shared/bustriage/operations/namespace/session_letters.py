@@ -11,11 +11,12 @@ from bustriage.operations.letters.letter import Letter
 from bustriage.operations.namespace.connection import Namespace
 from bustriage.operations.namespace.location import Queue
 from bustriage.operations.namespace.locks import Locks
-from bustriage.operations.namespace.peeking import PAGE, number_of, peek_all
+from bustriage.operations.namespace.peeking import number_of, peek_all
 from bustriage.operations.namespace.reading import letter_in
 from bustriage.operations.namespace.sweep import Sweep
 from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Job
+from bustriage.ports import PEEK_PAGE
 
 
 class SessionLetters:
@@ -56,7 +57,7 @@ class SessionLetters:
         return {s: [each for n, each in self.held[s].items() if n <= self._complete[s]] for s in sessions}
 
     async def receive(self, seconds: float) -> None:
-        self._keep(await self.locks.receive(PAGE, seconds))
+        self._keep(await self.locks.receive(PEEK_PAGE, seconds))
 
     async def remove(self, letters: Iterable[Letter]) -> None:
         if own := [each for each in letters if self.held[_id(each)].get(each.sequence_number) is each]:

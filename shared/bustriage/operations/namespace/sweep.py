@@ -12,10 +12,11 @@ from bustriage.operations.letters.letter import Letter
 from bustriage.operations.namespace.connection import Namespace
 from bustriage.operations.namespace.location import Queue
 from bustriage.operations.namespace.locks import Locks
-from bustriage.operations.namespace.peeking import PAGE, is_from_a_partition, number_of, peek_all
+from bustriage.operations.namespace.peeking import is_from_a_partition, number_of, peek_all
 from bustriage.operations.namespace.reading import EMPTY_RECEIVES, letter_in
 from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Job
+from bustriage.ports import PEEK_PAGE
 
 # Service Bus locks a message for five minutes at most.
 LONGEST_LOCK = timedelta(minutes=5, seconds=15)
@@ -59,7 +60,7 @@ class Sweep:
         empty = 0
         while self._wanted:
             # Asking for no more than is needed leaves later letters untouched.
-            received = await self.locks.receive(min(depth, PAGE) if depth > 0 else PAGE)
+            received = await self.locks.receive(min(depth, PEEK_PAGE) if depth > 0 else PEEK_PAGE)
             self._on_received(received)
             depth, empty = depth - len(received), 0 if received else empty + 1
             chosen = [message for message in received if number_of(message) in self._wanted]

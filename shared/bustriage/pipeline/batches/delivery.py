@@ -17,8 +17,8 @@ from bustriage.pipeline.attempt import Attempt, Received
 from bustriage.pipeline.batches.call import BatchCall
 from bustriage.pipeline.batches.pauses import Pauses
 from bustriage.pipeline.batches.search import (
+    BatchSearch,
     Part,
-    Search,
     is_final,
     is_too_late_for_a_call,
     may_meet_a_quota,
@@ -77,7 +77,7 @@ class _Delivery:
         self._turns_that_fitted: int | None = None
         self._failed_together = set[Attempt]()
         self._bodies: dict[Attempt, Any] = {}
-        self._search = Search(self._first.runtime.random.random())
+        self._search = BatchSearch(self._first.runtime.random.random())
         self._pauses = Pauses(self._search, self._finish)
         self._hook_turns = asyncio.Semaphore(_HOOKS_AT_ONCE)
 

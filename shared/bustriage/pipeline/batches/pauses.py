@@ -9,7 +9,7 @@ from typing import NamedTuple
 from bustriage.classification.classifier import Classification
 from bustriage.messages.state import RetryState
 from bustriage.pipeline.attempt import Attempt
-from bustriage.pipeline.batches.search import Part, Search, is_final, without
+from bustriage.pipeline.batches.search import BatchSearch, Part, is_final, without
 from bustriage.pipeline.calling.outcome import Call
 from bustriage.policy import batches
 from bustriage.policy.deadlines import MOMENT
@@ -28,7 +28,9 @@ class _Refused(NamedTuple):
 
 
 class Pauses:
-    def __init__(self, search: Search, finish: Callable[[Mapping[Attempt, Call]], Awaitable[None]]) -> None:
+    def __init__(
+        self, search: BatchSearch, finish: Callable[[Mapping[Attempt, Call]], Awaitable[None]]
+    ) -> None:
         self._search, self._finish = search, finish
         # One end of the search for all parts, so that their pauses are alike and they come back together.
         self._until: datetime | None = None

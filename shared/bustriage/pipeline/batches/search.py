@@ -13,7 +13,7 @@ from bustriage.policy.decision import DeadLetter, Failed, Succeeded, Unfinished
 Part = Sequence[Attempt]
 
 
-class Search:
+class BatchSearch:
     def __init__(self, seed: float) -> None:
         # Messages that are alike draw the same wait, and so come back as a batch.
         self.seed = seed

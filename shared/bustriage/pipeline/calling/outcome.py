@@ -11,14 +11,14 @@ from bustriage.classification.errors import MessageProcessingError
 from bustriage.messages.state import dependency_name
 from bustriage.pipeline.attempt import Attempt
 from bustriage.pipeline.call_errors import CallErrors
-from bustriage.policy.decision import SUCCEEDED, Failed, Result, Skipped
+from bustriage.policy.decision import SUCCEEDED, AttemptResult, Failed, Skipped
 from bustriage.redaction.redact import Scalar
 
 
 class Call(NamedTuple):
     """Without `seconds`, the handler was not run."""
 
-    result: Result
+    result: AttemptResult
     seconds: float | None = None
     annotations: Mapping[str, Scalar] = {}
     stack: str | None = None

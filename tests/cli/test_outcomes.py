@@ -1,5 +1,6 @@
 """What canaries and `--wait` report, against the handler's own log."""
 
+import asyncio
 from dataclasses import replace
 from itertools import count
 
@@ -212,3 +213,19 @@ def test_a_plan_warns_of_the_hook_and_of_earlier_resubmits(open_desk):
 def test_a_plan_has_no_warning_without_a_hook_or_a_resubmit(live):
     live.feed(1)
     assert live.run("dlq resubmit jobs --dry-run --json").json["notes"] == []
+
+
+@pytest.mark.parametrize("command", ["dlq resubmit", "retries release", "dlq discard"])
+def test_a_command_ends_without_waiting_for_the_sdk_to_stop_keeping_its_links_alive(
+    idle, monkeypatch, command
+):
+    async def sleep_for_ever(_):
+        kept_alive.append(True)
+        await asyncio.Event().wait()
+
+    kept_alive = []
+    monkeypatch.setattr("azure.servicebus._pyamqp.aio.AMQPClientAsync._keep_alive_async", sleep_for_ever)
+    idle.bury(1)
+    idle.schedule(1)
+    assert idle.run(f"{command} jobs --yes --json").json["moved"] == 1
+    assert kept_alive

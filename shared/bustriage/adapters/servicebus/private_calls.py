@@ -17,11 +17,10 @@ def set_base_url(admin: Any, url: str) -> None:
     admin._impl._client._base_url = url
 
 
-def stop_keeping_alive(receiver: Any) -> None:
-    """For a link that is never idle. Closing otherwise waits up to a second for the SDK's task to wake."""
+def let_close_at_once(link: Any) -> None:
+    """Closing otherwise waits up to a second for the task that keeps it alive. That task ends by itself."""
     with suppress(AttributeError):
-        receiver._handler._keep_alive_thread.cancel()
-        receiver._handler._keep_alive_thread = None
+        link._handler._keep_alive_thread = None
 
 
 def open_for_peeking_only(receiver: Any) -> None:

@@ -14,6 +14,7 @@ from functools import cached_property
 from azure.servicebus.aio import ServiceBusClient, ServiceBusSender
 from azure.servicebus.exceptions import ServiceBusError
 
+from bustriage.adapters.servicebus.private_calls import let_close_at_once
 from bustriage.adapters.servicebus.send_backlog import SendBacklog, may_blame_one_message
 from bustriage.adapters.settings.app_settings import resolve
 from bustriage.adapters.settings.connection import service_bus_client
@@ -152,6 +153,7 @@ class SdkSender:
             link = self._client.get_queue_sender(connection.queue)
             async with asyncio.timeout(_SEND_SECONDS):
                 await link.create_message_batch()  # opens the connection
+            let_close_at_once(link)
             connection.is_open = True
             await self._carry(connection, link, backlog)
         except Exception as error:

@@ -6,6 +6,7 @@ from functools import partial
 from azure.servicebus.aio import ServiceBusSender
 from azure.servicebus.exceptions import MessageNotFoundError, ServiceBusError
 
+from bustriage.adapters.servicebus.private_calls import let_close_at_once
 from bustriage.adapters.settings.connection import opened_client
 from bustriage.messages.message import PARTITION_SHIFT
 from bustriage.operations.changes.plan import Target
@@ -32,6 +33,7 @@ async def still_scheduled(
         client.get_queue_sender(queue.entity.name) as link,
         namespace.receiver(queue) as receiver,
     ):
+        let_close_at_once(link)
         for number in sorted(target.number for target in targets):
             if wait_turn and not has_turn:
                 await wait_turn()

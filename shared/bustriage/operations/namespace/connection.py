@@ -12,7 +12,7 @@ from azure.servicebus.aio import ServiceBusClient, ServiceBusReceiver
 from azure.servicebus.aio.management import ServiceBusAdministrationClient
 
 from bustriage.adapters.servicebus.peeker import receiver_for
-from bustriage.adapters.servicebus.private_calls import open_for_peeking_only, stop_keeping_alive
+from bustriage.adapters.servicebus.private_calls import let_close_at_once, open_for_peeking_only
 from bustriage.adapters.settings.connection import ConnectionTarget
 from bustriage.handlers.endpoint import Endpoint
 from bustriage.messages.message import Source
@@ -69,13 +69,12 @@ class Namespace:
         self._knows_tier = target.is_emulator
 
     @asynccontextmanager
-    async def receiver(self, queue: Queue, *, may_idle: bool = False) -> AsyncIterator[ServiceBusReceiver]:
+    async def receiver(self, queue: Queue) -> AsyncIterator[ServiceBusReceiver]:
         link = receiver_for(self.client, queue.entity, dead_letters=queue.is_dead_letter_queue)
         if queue.state != "dead":
             open_for_peeking_only(link)
         async with link:
-            if not may_idle:
-                stop_keeping_alive(link)
+            let_close_at_once(link)
             yield link
 
     async def entity(self, source: Source) -> EntityInfo | None:

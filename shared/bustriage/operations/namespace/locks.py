@@ -31,7 +31,7 @@ class Locks:
     @classmethod
     @asynccontextmanager
     async def on(cls, namespace: Namespace, queue: Queue) -> AsyncIterator["Locks"]:
-        async with namespace.receiver(queue, may_idle=True) as receiver:
+        async with namespace.receiver(queue) as receiver:
             locks = cls(namespace, receiver)
             try:
                 yield locks

@@ -216,9 +216,7 @@ def test_a_plan_has_no_warning_without_a_hook_or_a_resubmit(live):
 
 
 @pytest.mark.parametrize("command", ["dlq resubmit", "retries release", "dlq discard"])
-def test_a_command_ends_without_waiting_for_the_sdks_keep_alive_tasks(
-    idle, monkeypatch, command
-):
+def test_a_command_ends_without_waiting_for_the_sdks_keep_alive_tasks(idle, monkeypatch, command):
     async def sleep_for_ever(_):
         kept_alive.append(True)
         await asyncio.Event().wait()

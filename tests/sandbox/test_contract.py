@@ -1,7 +1,7 @@
 """What bustriage assumes of a broker, checked on the in-process model and through the SDK.
 
 With BUSTRIAGE_TEST_SERVICE_BUS set to a connection string, the SDK half runs against that namespace or
-emulator instead. docs/explanation/guarantees.md lists the entities that it needs.
+emulator instead. docs/explanation/architecture.md lists the entities that it needs.
 """
 
 import asyncio

@@ -3,6 +3,7 @@
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 
 import aiomysql
 import aiosqlite
@@ -98,6 +99,7 @@ POSTGRES = {
 MYSQL = {
     "pymysql": db_api(pymysql.connect),
     "connector": db_api(mysql.connector.connect),
+    "connector without its C extension": db_api(partial(mysql.connector.connect, use_pure=True)),
     "aiomysql": with_aiomysql,
     "sqlalchemy": alchemy("mysql+pymysql"),
 }
@@ -204,6 +206,12 @@ def test_mariadb(maria, driver):
     with pymysql.connect(**maria) as holder:
         holder.cursor().execute("SELECT * FROM jobs FOR UPDATE")
         expect(run("SET innodb_lock_wait_timeout = 0", "DELETE FROM jobs"), "RESOURCE")
+
+
+def test_the_error_of_the_connectors_c_extension_is_read_by_its_number(maria):
+    refused = failure(lambda: MYSQL["connector"](["SELECT * FROM deadlock"], **maria)).__context__
+    assert type(refused).__module__ == "_mysql_connector"
+    expect(refused, "VALIDATION")
 
 
 def test_sqlite(tmp_path):

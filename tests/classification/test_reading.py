@@ -84,6 +84,7 @@ PASSING = [
     "Something went wrong. Please try again.",
     "The user record is locked by another process.",
     "Cannot update while a deployment is in progress.",
+    "The page '' is locked by 'editor'.",
     "Wait a moment and try again.",
     "Unable to obtain exclusive access to this record",
     "API rate limit exceeded for this installation.",
@@ -98,6 +99,7 @@ LASTING = [
     "Do not try again later.",
     "The title 'Another operation is in progress' is taken.",
     'Cannot parse "please try again later" as a date.',
+    "There is an error near ''the record is locked'' at line 1",
     "Unexpected value: the door is locked",
     "The status cannot be set to in progress.",
 ]

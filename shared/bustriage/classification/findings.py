@@ -19,7 +19,7 @@ _NAMESPACE_PACKAGES = ("azure", "google")
 # Forks and companions that keep their original's exception classes.
 _FORKS = re.compile(
     r"(?P<httpx>httpx\w*|httpcore\w*)|(?P<requests>niquests)|(?P<urllib3>urllib3\w+)|(?P<redis>valkey|aioredis)"
-    r"|(?P<psycopg>psycopg2|psycopg_pool)|(?P<pymysql>MySQLdb|asyncmy|mysql|mariadb)"
+    r"|(?P<psycopg>psycopg2|psycopg_pool)|(?P<pymysql>MySQLdb|asyncmy|mysql|_mysql_connector|mariadb)"
     r"|(?P<openai>anthropic|groq)|(?P<boto3>s3transfer)|(?P<pymssql>pytds|_mssql)|(?P<csv>_csv)"
 )
 

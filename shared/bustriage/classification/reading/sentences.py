@@ -9,7 +9,8 @@ from bustriage.classification.reading.vocabulary import pattern_of
 _MAX_SENTENCE = 1000
 # Quotations, and whatever is announced as a value, may be the sender's own words.
 _DATA = re.compile(
-    r"""(?is)"[^"]*+"|(?<!\w)'[^']*+'|`[^`]*+`|“[^“”]*+”|(?:\b(?:value|got|input):|value is|=\(|\[SQL:).*"""
+    r"""(?is)"[^"]*+"|(?<!\w)(?:''\w[^']*+''|'[^']*+')|`[^`]*+`|“[^“”]*+”"""
+    r"""|(?:\b(?:value|got|input):|value is|=\(|\[SQL:).*"""
 )
 _STATUS = re.compile(
     r"(?i)\b(?:http(?:/[\d.]{1,3})?(?: ?error)?|status(?:[ _]?code)?|response code)\W{1,3}([45]\d\d)\b"

@@ -1,7 +1,7 @@
 """MySQL and MariaDB through PyMySQL, aiomysql, asyncmy, mysqlclient and the vendors' connectors."""
 
 from bustriage.classification.categories import Category
-from bustriage.classification.findings import Finding, Raised, Rules, each
+from bustriage.classification.findings import Finding, Raised, Rules, classes, each
 from bustriage.classification.rules.sql import by_sqlstate, coded
 
 _NUMBERS = each(
@@ -35,4 +35,6 @@ def _by_number(raised: Raised) -> Finding | None:
     return coded(category, "mysql", number, raised.get("msg", "args.1") or "The connection is closed")
 
 
-RULES: Rules = {"pymysql.Error": _by_number, "pymysql.PoolError": Category.TRANSIENT_RESOURCE}
+RULES: Rules = classes(
+    "pymysql", {_by_number: "Error MySQLInterfaceError", Category.TRANSIENT_RESOURCE: "PoolError"}
+)

@@ -1,7 +1,9 @@
 import json
+from base64 import b64encode
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from random import Random
 
 import azure.functions as func
 import pytest
@@ -228,3 +230,32 @@ def test_a_body_that_leaves_no_room_for_a_copy_keeps_its_real_reason():
     letter = limited_to(256 * 1024, raising(outage())).deliver("jobs", bytes(256 * 1024 - 10)).dead_letter
     assert (letter.reason, len(letter.body)) == ("TRANSIENT_SERVICE", 256 * 1024 - 10)
     assert "the service is down" in letter.description
+
+
+@pytest.mark.parametrize(
+    ("body", "sizes"), [(1, [30_000]), (1, [20_000] * 3), (1, [1000] * 55), (236_000, [24_000])]
+)
+def test_binary_properties_that_would_not_fit_as_base64_are_retried(body, sizes):
+    sent, seen = {f"p{number}": Random(number).randbytes(size) for number, size in enumerate(sizes)}, []
+
+    def handler(body: bytes, ctx: Context):
+        seen.append(dict(ctx.properties))
+        raise outage()
+
+    result = sandbox_for(handler).deliver("jobs", bytes(body), properties=sent)
+    assert [record.step for record in result.records] == ["RETRY"] * 9 + ["DEAD_LETTER"]
+    assert seen == [{name: b64encode(value).decode() for name, value in sent.items()}] * 10
+    assert result.dead_letter.properties["bustriage.attempts"] == 10
+
+
+def test_text_that_looks_like_base64_stays_text():
+    sandbox = sandbox_for(raising(outage()))
+    sandbox.send("jobs", "x", properties={"proof": "QUJD" * 8000})
+    assert first_copy(sandbox).properties["proof"] == "QUJD" * 8000
+
+
+def test_property_names_may_be_bytes_as_the_sdk_gives_them():
+    seen = []
+    sandbox = sandbox_for(lambda body, ctx: seen.append(dict(ctx.properties)))
+    assert sandbox.deliver("jobs", {}, properties={b"tenant": 7}).completed
+    assert seen == [{"tenant": 7}]

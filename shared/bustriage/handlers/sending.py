@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from pydantic_core import to_json
 
+from bustriage.messages.json_text import as_text
 from bustriage.messages.message import Message
 
 
@@ -31,7 +32,9 @@ def build_message(body: object, options: SendOptions) -> Message:
     if at := fields.pop("scheduled_enqueue_time_utc", None):
         # The SDK reads a time without a zone as UTC.
         fields["scheduled_at"] = at if at.tzinfo else at.replace(tzinfo=UTC)
-    fields["properties"] = dict(fields.get("properties") or {})
+    # The SDK gives the names of received properties as bytes.
+    given = fields.get("properties") or {}
+    fields["properties"] = {as_text(name): value for name, value in given.items()}
     return Message(body=encode(body), **fields)
 
 

@@ -1,10 +1,12 @@
 """Builds retry copies and dead letters, within the platform's limits."""
 
 import math
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from bustriage.classification.classifier import Classification
 from bustriage.messages.copy_ids import id_after
@@ -36,6 +38,8 @@ from bustriage.redaction.redact import Scalar
 # Left free for system properties and the broker's annotations.
 _HEADROOM = 2048
 _SHORTEST_DESCRIPTION = 200
+# Shorter text, such as a word or a hash, is often valid base64 by chance.
+_SHORTEST_BASE64 = 256
 
 
 class DeadLetterFields(NamedTuple):
@@ -55,15 +59,37 @@ def retry_copies(delivery: Delivery, source: Source, state: RetryState, at: date
     # A scheduled message's time to live starts when it becomes due.
     life = timedelta(seconds=math.ceil((state.expires_at - at).total_seconds())) if state.expires_at else None
     copy = replace(message, message_id=_next_id(delivery, source, state), scheduled_at=at, time_to_live=life)
-    theirs = producer_properties(message.properties)
-    needed = theirs | essentials(state, source, message.body)
-    extras = details(state)
+    theirs, extras = _as_stored(message), details(state)
     if not {TRACE, "traceparent"} & theirs.keys():
         extras = delivery.trace_properties() | extras
-    if extras := _fitting(extras, _room(message) - properties_size(needed)):
-        yield replace(copy, properties=needed | extras)
-    yield replace(copy, properties=needed)
-    yield replace(copy, properties=theirs | packed(state))
+
+    def copies_with(theirs: dict[str, Any]) -> Iterator[Message]:
+        needed = theirs | essentials(state, source, message.body)
+        if fitting := _fitting(extras, _room(message) - properties_size(needed)):
+            yield replace(copy, properties=needed | fitting)
+        yield replace(copy, properties=needed)
+        yield replace(copy, properties=theirs | packed(state))
+
+    yield from copies_with(theirs)
+    if (smaller := _base64_as_bytes(theirs)) != theirs:
+        yield from copies_with(smaller)
+
+
+def _as_stored(message: Message) -> dict[str, Any]:
+    """The producer's properties. Those that are too large for the broker as text must have been bytes."""
+    theirs = producer_properties(message.properties)
+    return theirs if len(_fitting(theirs, MAX_PROPERTIES_BYTES)) == len(theirs) else _base64_as_bytes(theirs)
+
+
+def _base64_as_bytes(properties: Mapping[str, Any]) -> dict[str, Any]:
+    """A trigger gets a binary property as base64, which is a third larger. It reads both forms alike."""
+    smaller = dict(properties)
+    for name, value in properties.items():
+        if isinstance(value, str) and len(value) >= _SHORTEST_BASE64:
+            with suppress(ValueError):
+                if b64encode(raw := b64decode(value)).decode() == value:
+                    smaller[name] = raw
+    return smaller
 
 
 def _next_id(delivery: Delivery, source: Source, state: RetryState) -> str:
@@ -80,7 +106,7 @@ def abandon_properties(
     """What a session's message is abandoned with, so that its next delivery goes on where this one ends."""
     mark = prefixed(heldFor=delivery.derive_id("held"), heldOnDelivery=delivery.delivery_count, dueAt=due)
     needed = mark | essentials(state, source, delivery.message.body)
-    theirs = producer_properties(delivery.message.properties)
+    theirs = _as_stored(delivery.message)
     room = _room(delivery.message) - properties_size(theirs) - properties_size(needed)
     return _blanked(delivery) | needed | _fitting(details(state), room)
 
@@ -102,7 +128,7 @@ def dead_letter_fields(
     now: datetime,
 ) -> DeadLetterFields:
     metadata = {**failure.metadata, **annotations}
-    theirs = producer_properties(delivery.message.properties)
+    theirs = _as_stored(delivery.message)
     room = MAX_PROPERTIES_BYTES - _HEADROOM - properties_size(theirs)
     hook_note = hook_error and f"on_dead_letter failed: {hook_error}"
     description = " | ".join(filter(None, (f"[Attempt {state.attempts}] {failure.message}", note, hook_note)))
@@ -133,7 +159,7 @@ def uncalled_letter_fields(
         **essentials(state, source, delivery.message.body),
         **prefixed(deadLetteredAt=now, trail=trail_json(state.trail)),
     }
-    theirs = producer_properties(delivery.message.properties)
+    theirs = _as_stored(delivery.message)
     room = MAX_PROPERTIES_BYTES - _HEADROOM - properties_size(theirs) - len(description.encode())
     return DeadLetterFields(reason, description, _blanked(delivery) | _fitting(properties, room))
 

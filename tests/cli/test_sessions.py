@@ -38,8 +38,8 @@ class Bank(Desk):
         app = self.app = func.FunctionApp()
         register = Triage(app).subscription if kind == "subscription" else Triage(app).queue
         register(*self.name.split("/"), sessions=True, policy=Policy(max_attempts=3))(self.apply)
-        host, self.listener = stack.enter_context(listening(app, monkeypatch))
-        self.broker, self.call, self._monkeypatch = host.broker, self.listener.call, monkeypatch
+        self.host, self.listener = stack.enter_context(listening(app, monkeypatch))
+        self.broker, self.call, self._monkeypatch = self.host.broker, self.listener.call, monkeypatch
         self.jobs = self.broker.entity(self.name)
         self.retry = self.broker.entity("events.jobs.retry") if kind == "subscription" else self.jobs
 
@@ -563,3 +563,13 @@ def test_an_interrupted_skip_that_is_run_again_drops_no_second_message(open_bank
     )
     bank.resume("--skip -o second")
     assert bank.applied == {"a": [2, *range(4, 11)]}
+
+
+def test_a_rerun_that_finds_everything_sent_says_why_it_counts_nothing(bank, monkeypatch):
+    bank.broken = set()
+    with monkeypatch.context() as cut_short:
+        cut_short.setattr(Rounds, "_end", Mock(side_effect=StoppedError))
+        bank.resume(code=None)
+    said = bank.resume().stdout
+    assert ("An earlier resume was not finished" in said, "Outcome" in said) == (True, False)
+    assert (bank.applied, bank.letters) == ({"a": [1, 2, 3, 4, 5]}, set())

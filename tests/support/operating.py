@@ -80,8 +80,8 @@ class Desk:
             self.handled.append(body["n"])
 
         handler = app_for(work, **options)
-        host, self.listener = stack.enter_context(listening(handler, monkeypatch, running=running))
-        self.broker, self.call, self._monkeypatch = host.broker, self.listener.call, monkeypatch
+        self.host, self.listener = stack.enter_context(listening(handler, monkeypatch, running=running))
+        self.broker, self.call, self._monkeypatch = self.host.broker, self.listener.call, monkeypatch
         self.jobs, self.retry = map(self.broker.entity, ("jobs", options.get("retry_queue", "jobs.retry")))
 
     @property

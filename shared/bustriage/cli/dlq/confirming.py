@@ -65,8 +65,8 @@ class Confirming(Locating):
             if plan.skip and tally.moved and not tally.originals_removed:
                 lines.append("No letter was dropped.")
         for label, outcome in (("Canaries", tally.canaries), ("Outcome", tally.outcome)):
-            lines += [f"{label}: {_OUTCOME.format(*outcome)}."] if outcome else []
-        lines += _what_cleared_means(plan, tally)
+            lines += [f"{label}: {_OUTCOME.format(*outcome)}."] if outcome and any(outcome) else []
+        lines += _what_cleared_means(tally)
         if tally.outcome:
             lines += (f"{g.count:>7,}  {g.category}  {g.sample_error}" for g in tally.failures.groups()[:3])
             lines += [f"{tally.why_not_seen}."] if tally.outcome.not_seen and tally.why_not_seen else []
@@ -115,9 +115,8 @@ def originals_stay(count: int) -> str:
     return f"{count:,} originals stay as dead letters, so a later resubmit would handle them again."
 
 
-def _what_cleared_means(plan: Plan, tally: Tally) -> list[str]:
-    # The app itself tells a resume.
-    has_any = not isinstance(plan, Resume) and any(o and o.cleared for o in (tally.canaries, tally.outcome))
+def _what_cleared_means(tally: Tally) -> list[str]:
+    has_any = any(outcome and outcome.cleared for outcome in (tally.canaries, tally.outcome))
     return [_WHAT_WAS_SEEN] if has_any else []
 
 
@@ -151,7 +150,7 @@ def _to_json(plan: Plan, tally: Tally) -> dict[str, object]:
         "notes": [
             *plan.notes,
             *([tally.note_on_gone] if tally.sent_though_gone else []),
-            *_what_cleared_means(plan, tally),
+            *_what_cleared_means(tally),
         ],
     }
 

@@ -97,6 +97,8 @@ class Resume(SendingPlan):
             self.notes.append(HOOK_HAS_RUN.format(hooked))
         if not self.skip and (unreadable := sum(map(holds_text_or_bytes, failed))):
             self.notes.append(SENT_AS_BYTES.format(unreadable))
+        if openings:
+            self.notes.append("An earlier resume was not finished. What it has sent is not in these counts.")
         if not (self.skip or self.change):
             return
         # One whose letter is gone counts too, since that may be the one that is meant.
@@ -115,8 +117,7 @@ class Resume(SendingPlan):
             # The same command, run again, must not drop a message that its user has not heard of.
             self.change, self.file = None, None
             self.notes.append(
-                "An earlier resume, which began with another message, was not finished. "
-                "This run finishes that one, and skips or changes nothing."
+                "That resume began with another message. This run finishes it, and skips or changes nothing."
             )
             return
         self._first = name

@@ -30,6 +30,8 @@ LAST_DELIVERY = 10
 
 
 def nothing_is_lost(job: Job, history: History) -> Iterator[str]:
+    if job.outcome == "removed":
+        yield "is gone, though it was neither completed nor dead-lettered"
     if job.outcome == "completed":
         if not any(run.outcome == "done" for copy in history.copies_of(job) for run in copy.runs):
             yield "was completed, though its handler never finished"

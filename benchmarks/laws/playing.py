@@ -89,9 +89,6 @@ class _Play:
                     DeadLetteredMessage.of(forwarded[job.number]),
                 )
             job.outcome = result.outcome if job.skipped_at is None else "skipped"
-            # Its letter was resumed. If its last delivery then crashed after settling, no record says so.
-            if job.outcome == "dead-lettered" and job.was_held and not result.dead_letter:
-                job.outcome = "completed"
             if letter := result.dead_letter:
                 job.letter_reason, job.letter_text = letter.reason, letter.description
         history.received = {stored.message.body.decode() for stored in host.broker.entity(SINK)}

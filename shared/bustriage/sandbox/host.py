@@ -14,7 +14,8 @@ import azure.functions as func
 
 from bustriage.adapters.functions.invocation import observe
 from bustriage.handlers.resources.provider import key_of, type_name
-from bustriage.messages.message import Message, Source
+from bustriage.messages.message import Message, Source, derive_id
+from bustriage.messages.properties import PREFIX, is_written_for_body, read_replay, unpacked
 from bustriage.pipeline.records.record import Record
 from bustriage.pipeline.runtime import Runtime
 from bustriage.policy.deadlines import HostLimits
@@ -70,6 +71,9 @@ class Host:
         self.instances = Instances(instances, self.clock, self.table, Random(seed), given)
         self._random = Random(seed)
         self._sent: list[Sent] = []
+        self._sent_by_key: dict[str, Sent] = {}
+        # The app completed a delivery of these, and scheduled no copy in its place.
+        self._finished = set[Result]()
         # Dead letters that a trigger was given, and how often it has had each.
         self._taken: dict[Result, DeadLetteredMessage] = {}
         self._times_taken = Counter[Stored]()
@@ -162,7 +166,8 @@ class Host:
         results = [result for sent in self._sent for result in sent.results.values()]
         for result in results:
             result.dead_letter = self._taken.get(result)
-            result.outcome = "dead-lettered" if result.dead_letter else outcome_if_gone(result)
+            if_gone = outcome_if_gone(result, is_finished=result in self._finished)
+            result.outcome = "dead-lettered" if result.dead_letter else if_gone
         for trigger in self.triggers:
             entity = self.broker.entity(str(trigger.source))
             for stored in entity.dead_letters or ():
@@ -201,9 +206,19 @@ class Host:
 
     def _sent_as(self, stored: Stored) -> Sent:
         if not isinstance(stored.tag, Sent):
-            stored.tag = Sent(len(self._sent) + 1)
-            self._sent.append(stored.tag)
+            stored.tag = self._sent_from_outside(stored.message)
         return stored.tag
+
+    def _sent_from_outside(self, message: Message) -> Sent:
+        """A command's copy counts as its original, and its request for a receipt does not count."""
+        properties = unpacked(message.properties)
+        if (replay := read_replay(properties)) and replay.is_closing:
+            return Sent(0)
+        original = self._sent_by_key.get(str(properties.get(PREFIX + "idempotencyKey")))
+        if original and is_written_for_body(message.body, properties):
+            return original
+        self._sent.append(Sent(len(self._sent) + 1))
+        return self._sent[-1]
 
     def _dispatch(self) -> None:
         for trigger, in_flight in self._in_flight.items():
@@ -265,6 +280,7 @@ class Host:
             crash.strike()
             for token in filter(self.broker.is_locked, locked) if trigger.auto_complete else ():
                 self.broker.complete(token)
+                self._finished.add(results[token])
         finally:
             del self._in_flight[trigger][next(iter(locked))]
             self._locks.end(trigger, messages[0])
@@ -279,7 +295,9 @@ class Host:
     ) -> Runtime:
         sent = self._sent_as(stored)
         result = sent.result(trigger.home)
-        result.was_delivered = True
+        result.was_delivered, has_a_copy = True, False
+        key = derive_id(str(trigger.source), stored.sequence_number, stored.enqueued_at, "idempotency")
+        self._sent_by_key[key] = sent
 
         @contextmanager
         def observe_and_keep(source: Source, trace_parent: str | None) -> Iterator[Callable[[Record], None]]:
@@ -293,20 +311,25 @@ class Host:
                 yield keep
 
         def tag_for(queue: str) -> Sent:
+            nonlocal has_a_copy
             if trigger.endpoint and queue == trigger.endpoint.retry_queue:
                 crash.strike()  # scheduling a retry is the first step of settling
+                has_a_copy = True
                 return sent
             if queue not in self.broker:
                 self.broker.add_queue(queue)  # another service's
             return self._follow(queue, sent.line)
 
+        def note_completion() -> None:
+            if not has_a_copy:
+                self._finished.add(result)
+
+        on_renewal = partial(self._locks.renewed, trigger, stored)
         return Runtime(
             clock=instance.own_clock,
             random=self._random,
             background=self.clock,
-            settler=BrokerSettler(
-                self.broker, lock_token, crash.strike, partial(self._locks.renewed, trigger, stored)
-            ),
+            settler=BrokerSettler(self.broker, lock_token, crash.strike, on_renewal, note_completion),
             peeker=BrokerPeeker(self.broker),
             sender=BrokerSender(self.broker, tag_for),
             trackers=instance.trackers,

@@ -39,8 +39,9 @@ class BrokerSettler:
         session_lock: str = "",
         before_each: Callable[[], None] = lambda: None,
         on_renewal: Callable[[datetime], None] = lambda until: None,
+        on_completion: Callable[[], None] = lambda: None,
     ) -> None:
-        self._before_each, self._on_renewal = before_each, on_renewal
+        self._before_each, self._on_renewal, self._on_completion = before_each, on_renewal, on_completion
         self._broker = broker
         self._session_lock = session_lock
 
@@ -55,6 +56,7 @@ class BrokerSettler:
     async def complete(self, lock_token: str) -> None:
         with self._settling():
             self._broker.complete(lock_token)
+        self._on_completion()
 
     async def abandon(self, lock_token: str, properties: Mapping[str, Scalar]) -> None:
         with self._settling():

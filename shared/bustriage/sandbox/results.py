@@ -9,6 +9,8 @@ from typing import Any, Literal, Self
 from bustriage.messages.message import DESCRIPTION, REASON, Message
 from bustriage.pipeline.records.record import Record, Step
 
+Fate = Literal["pending", "completed", "dead-lettered", "removed"]
+
 
 @dataclass(frozen=True, slots=True)
 class DeadLetteredMessage:
@@ -29,7 +31,7 @@ class Result:
 
     entity: str
     line: int
-    outcome: Literal["pending", "completed", "dead-lettered"] = "pending"
+    outcome: Fate = "pending"
     dead_letter: DeadLetteredMessage | None = None
     records: list[Record] = field(default_factory=list, repr=False)
     errors: list[BaseException] = field(default_factory=list, repr=False)
@@ -52,12 +54,14 @@ class Result:
         return [later - earlier for earlier, later in pairwise(starts)]
 
 
-def outcome_if_gone(result: Result) -> Literal["pending", "completed", "dead-lettered"]:
+def outcome_if_gone(result: Result, *, is_finished: bool) -> Fate:
     """For a message that the broker no longer holds. An outside client may have taken it."""
+    if is_finished:
+        return "completed"
     last = result.records[-1] if result.records else None
     if last and last.step in (Step.DEAD_LETTER, Step.PARK) and not (last.lock_lost or last.settlement_error):
         return "dead-lettered"
-    return "completed" if result.was_delivered else "pending"
+    return "removed" if result.was_delivered else "pending"
 
 
 @dataclass(eq=False, slots=True)

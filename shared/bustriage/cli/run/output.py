@@ -74,7 +74,8 @@ def print_summary(results: list[Result], duration: timedelta) -> None:
         done = f"{len(completed)} completed ({recovered} after a retry)"
         outcomes = Counter(result.outcome for result in own)
         waiting = f", {outcomes['pending']} still waiting" if outcomes["pending"] else ""
-        out.print(f"{entity}: {done}, {outcomes['dead-lettered']} dead-lettered{waiting}")
+        removed = f", {outcomes['removed']} removed" if outcomes["removed"] else ""
+        out.print(f"{entity}: {done}, {outcomes['dead-lettered']} dead-lettered{waiting}{removed}")
         for reason, count in reasons.most_common():
             out.print(f"{count:>6}  {reason}")
 

@@ -1,0 +1,45 @@
+"""What `run --listen` reports of messages that an operator's commands have acted on."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from bustriage.cli.run.output import print_summary
+from tests.cli.test_sessions import Bank
+from tests.support.operating import DAY, invalid, mended, throttled
+
+
+def outcomes(desk):
+    desk.settle()
+    return [result.outcome for result in desk.call(desk.host.results)]
+
+
+def test_a_retry_that_was_discarded_is_not_reported_as_completed(live, capsys):
+    live.fault = throttled
+    live.feed(2)
+    live.run("retries discard jobs --where body.n=0 --yes")
+    assert outcomes(live) == ["removed", "pending"]
+    print_summary(live.call(live.host.results), DAY)
+    assert (
+        "0 completed (0 after a retry), 0 dead-lettered, 1 still waiting, 1 removed"
+        in capsys.readouterr().out
+    )
+
+
+@pytest.mark.parametrize(("fault", "command"), [(throttled, "retries release"), (invalid, "dlq resubmit")])
+def test_a_message_that_was_sent_back_counts_once(live, fault, command):
+    live.fault = fault
+    live.feed(2)
+    live.fault = mended
+    live.run(f"{command} jobs --yes")
+    assert outcomes(live) == ["completed"] * 2
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+def test_a_resume_adds_no_messages_of_its_own(open_desk, monkeypatch, kind):
+    with ExitStack() as stack:
+        bank = Bank(stack, monkeypatch, kind)
+        bank.broken = {2}
+        bank.feed(3)
+        bank.resume("--set body.fixed=true")
+        assert outcomes(bank) == ["completed"] * 3

@@ -234,3 +234,33 @@ def test_a_partitioned_total_below_the_brokers_count_is_noted(idle):
     idle.bury(10, "wide")
     idle.call(idle.broker.receive, wide.dead_letters)
     assert "9 dead messages were read in 'wide', of the 10" in idle.run("dlq list wide").stderr
+
+
+@pytest.mark.parametrize("size", [31_750, 32_200, 32_550])
+def test_a_retried_message_with_nearly_full_properties_keeps_its_id_and_key(open_desk, size):
+    desk, errors = open_desk(), [invalid, throttled]
+    desk.fault = lambda body: errors.pop()(body)
+    desk.call(desk.broker.send, "jobs", numbered(0, properties=dict.fromkeys("ab", "-" * size)))
+    desk.settle()
+    (waiting,) = desk.run("retries list jobs --json").json
+    desk.run("retries release jobs --yes")
+    desk.settle()
+    (letter,) = desk.run("dlq list jobs --message-id m0 --json").json
+    assert (letter["idempotencyKey"], letter["category"]) == (
+        waiting["idempotencyKey"],
+        "PERMANENT_VALIDATION",
+    )
+
+
+def test_a_binary_property_is_also_found_by_the_base64_that_its_handler_saw(idle):
+    idle.bury(
+        [numbered(0, properties={"proof": b"\xff\xfeproof"}), numbered(1, properties={"proof": "other"})]
+    )
+    filters = {
+        "--where properties.proof=//5wcm9vZg==": "m0",
+        "--where properties.proof!=//5wcm9vZg==": "m1",
+        "--contains 5wcm9v": "m0",
+    }
+    for options, wanted in filters.items():
+        found = idle.run(f"dlq list jobs --json {options}").json
+        assert [each["messageId"] for each in found] == [wanted]

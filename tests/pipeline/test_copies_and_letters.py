@@ -259,3 +259,9 @@ def test_property_names_may_be_bytes_as_the_sdk_gives_them():
     sandbox = sandbox_for(lambda body, ctx: seen.append(dict(ctx.properties)))
     assert sandbox.deliver("jobs", {}, properties={b"tenant": 7}).completed
     assert seen == [{"tenant": 7}]
+
+
+def test_no_more_properties_become_bytes_than_must():
+    sandbox, text = sandbox_for(raising(outage())), "QUJD" * 7000
+    sandbox.send("jobs", "x", properties={"proof": text, "blob": bytes(30_000)})
+    assert first_copy(sandbox).properties.items() >= {("proof", text), ("blob", bytes(30_000))}

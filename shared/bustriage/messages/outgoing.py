@@ -71,25 +71,29 @@ def retry_copies(delivery: Delivery, source: Source, state: RetryState, at: date
         yield replace(copy, properties=theirs | packed(state))
 
     yield from copies_with(theirs)
-    if (smaller := _base64_as_bytes(theirs)) != theirs:
-        yield from copies_with(smaller)
+    if smaller := _decoded(theirs):
+        yield from copies_with(theirs | smaller)
 
 
 def _as_stored(message: Message) -> dict[str, Any]:
-    """The producer's properties. Those that are too large for the broker as text must have been bytes."""
+    """The producer's properties. If they are too large for the broker as text, some must have been bytes."""
     theirs = producer_properties(message.properties)
-    return theirs if len(_fitting(theirs, MAX_PROPERTIES_BYTES)) == len(theirs) else _base64_as_bytes(theirs)
+    for name, raw in _decoded(theirs).items():
+        if len(_fitting(theirs, MAX_PROPERTIES_BYTES)) == len(theirs):
+            break
+        theirs[name] = raw
+    return theirs
 
 
-def _base64_as_bytes(properties: Mapping[str, Any]) -> dict[str, Any]:
-    """A trigger gets a binary property as base64, which is a third larger. It reads both forms alike."""
-    smaller = dict(properties)
+def _decoded(properties: Mapping[str, Any]) -> dict[str, bytes]:
+    """Those in base64, largest first. A trigger gets bytes in that form, so it reads both alike."""
+    found = {}
     for name, value in properties.items():
         if isinstance(value, str) and len(value) >= _SHORTEST_BASE64:
             with suppress(ValueError):
                 if b64encode(raw := b64decode(value)).decode() == value:
-                    smaller[name] = raw
-    return smaller
+                    found[name] = raw
+    return dict(sorted(found.items(), key=lambda item: -len(item[1])))
 
 
 def _next_id(delivery: Delivery, source: Source, state: RetryState) -> str:
@@ -108,7 +112,7 @@ def abandon_properties(
     needed = mark | essentials(state, source, delivery.message.body)
     theirs = _as_stored(delivery.message)
     room = _room(delivery.message) - properties_size(theirs) - properties_size(needed)
-    return _blanked(delivery) | needed | _fitting(details(state), room)
+    return _overwritten(delivery, source, state) | needed | _fitting(details(state), room)
 
 
 def dead_letter_fields(
@@ -141,7 +145,9 @@ def dead_letter_fields(
         **prefixed(metadata=compact_json(metadata) if metadata else None),
     }
     properties = _fitting(properties, room - len(description.encode()))
-    return DeadLetterFields(failure.category.value, description, _blanked(delivery) | properties)
+    return DeadLetterFields(
+        failure.category.value, description, _overwritten(delivery, source, state) | properties
+    )
 
 
 def uncalled_letter_fields(
@@ -161,12 +167,20 @@ def uncalled_letter_fields(
     }
     theirs = _as_stored(delivery.message)
     room = MAX_PROPERTIES_BYTES - _HEADROOM - properties_size(theirs) - len(description.encode())
-    return DeadLetterFields(reason, description, _blanked(delivery) | _fitting(properties, room))
+    return DeadLetterFields(
+        reason, description, _overwritten(delivery, source, state) | _fitting(properties, room)
+    )
 
 
-def _blanked(delivery: Delivery) -> dict[str, Scalar]:
-    """Settling cannot remove a property, so those that an earlier failure left are blanked."""
-    return {name: "" for name in delivery.message.properties if name.startswith(PREFIX)}
+def _overwritten(delivery: Delivery, source: Source, state: RetryState) -> dict[str, Scalar]:
+    """Settling cannot remove a property, so those that an earlier failure left are blanked.
+
+    The essential ones are written anew, in the room that they have, so a full message keeps its id and key.
+    """
+    if not (earlier := [name for name in delivery.message.properties if name.startswith(PREFIX)]):
+        return {}
+    kept = essentials(state, source, delivery.message.body) | packed(state)
+    return {name: kept.get(name, "") for name in earlier}
 
 
 def _room(message: Message) -> int:

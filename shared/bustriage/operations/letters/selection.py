@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -75,9 +76,10 @@ class Condition:
             return str(value) == self.wanted
         if isinstance(value, dict | list):
             return bool(value == self._as_json)
-        text = as_text(value)
-        return text in (self.wanted, self.wanted.strip()) or (
-            type(self._as_json) is str and text == self._as_json
+        return any(
+            text in (self.wanted, self.wanted.strip())
+            or (type(self._as_json) is str and text == self._as_json)
+            for text in _texts(value)
         )
 
     @cached_property
@@ -157,12 +159,18 @@ def searchable(letter: Letter) -> str:
     """All that a search for text looks in, folded."""
     message = letter.message
     # Not bustriage's own properties, whose hashes and times would match digits by chance.
-    parts = [as_text(value) for name, value in message.properties.items() if not name.startswith(PREFIX)]
+    theirs = (value for name, value in message.properties.items() if not name.startswith(PREFIX))
+    parts = [text for value in theirs for text in _texts(value)]
     parts += filter(None, (message.subject, message.correlation_id, message.session_id))
     parts += letter.message_id, letter.description, letter.dependency or ""
     with suppress(BodyError):
         parts.append(letter.body.searchable())
     return folded("\0".join(parts))
+
+
+def _texts(value: object) -> list[str]:
+    """A handler sees bytes as base64, and a retry copy may have either form."""
+    return [as_text(value), b64encode(value).decode()] if isinstance(value, bytes) else [as_text(value)]
 
 
 def category_names(letter: Letter) -> set[str]:

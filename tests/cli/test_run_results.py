@@ -43,3 +43,10 @@ def test_a_resume_adds_no_messages_of_its_own(open_desk, monkeypatch, kind):
         bank.feed(3)
         bank.resume("--set body.fixed=true")
         assert outcomes(bank) == ["completed"] * 3
+
+
+def test_the_causes_add_up_after_a_dead_letter_is_discarded(live, capsys):
+    live.feed(2)
+    live.run("dlq discard jobs --where body.n=1 --yes")
+    print_summary(live.call(live.host.results), DAY)
+    assert "2 dead-lettered\n     1  PERMANENT_VALIDATION\n     1  (since removed)" in capsys.readouterr().out

@@ -235,7 +235,7 @@ def test_a_message_that_died_with_the_table_down_is_skipped_only_if_the_app_wait
         bank.feed(2)
     assert "waits for message m1, which is not among its letters" in bank.resume(code=1).stderr
     said = bank.resume("--skip").stdout
-    assert "If the app waits for an earlier one" in said and "No letter was dropped" in said
+    assert "If the app waits for an earlier one" in said and "This run dropped no letter" in said
     assert (bank.applied, bank.letters) == ({"a": [2, 3]}, set())
     # With none before it, it may well have failed in an earlier delivery.
     with table_down(monkeypatch):

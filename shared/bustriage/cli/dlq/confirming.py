@@ -63,7 +63,7 @@ class Confirming(Locating):
         if isinstance(plan, Resume):
             lines.append(f"Resumed {tally.sessions_resumed:,} of {len(plan.sessions):,} sessions.")
             if plan.skip and tally.moved and not tally.originals_removed:
-                lines.append("No letter was dropped.")
+                lines.append("This run dropped no letter.")
         for label, outcome in (("Canaries", tally.canaries), ("Outcome", tally.outcome)):
             lines += [f"{label}: {_OUTCOME.format(*outcome)}."] if outcome and any(outcome) else []
         lines += _what_cleared_means(tally)

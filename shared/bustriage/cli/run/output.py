@@ -69,7 +69,8 @@ def print_summary(results: list[Result], duration: timedelta) -> None:
     for entity in dict.fromkeys(result.entity for result in results):
         own = [result for result in results if result.entity == entity]
         completed = [result for result in own if result.completed]
-        reasons = Counter(result.dead_letter.reason for result in own if result.dead_letter)
+        letters = [result.dead_letter for result in own if result.outcome == "dead-lettered"]
+        reasons = Counter(letter.reason if letter else "(since removed)" for letter in letters)
         recovered = sum(result.attempts > 1 for result in completed)
         done = f"{len(completed)} completed ({recovered} after a retry)"
         outcomes = Counter(result.outcome for result in own)

@@ -1,11 +1,13 @@
 """What canaries and `--wait` report, against the handler's own log."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
 import pytest
 
+from bustriage.operations.changes.watcher import Watcher
 from tests.support.operating import DAY, invalid, mended, numbers, throttled
 
 APP_WITH_A_TRIGGER = """
@@ -227,3 +229,18 @@ def test_a_command_ends_without_waiting_for_the_sdks_keep_alive_tasks(idle, monk
     idle.schedule(1)
     assert idle.run(f"{command} jobs --yes --json").json["moved"] == 1
     assert kept_alive
+
+
+def test_a_command_ends_though_a_look_swallows_its_cancellation(live, monkeypatch):
+    look = Watcher._look
+
+    async def look_and_linger(self, handler):
+        await look(self, handler)
+        if not any(sent.is_followed for sent in self.sent) and not asyncio.current_task().cancelling():
+            with suppress(asyncio.CancelledError):
+                await asyncio.Event().wait()
+
+    monkeypatch.setattr(Watcher, "_look", look_and_linger)
+    live.feed(1)
+    live.fault = mended
+    assert live.run("dlq resubmit jobs --yes --wait --json").json["outcome"] == outcome(cleared=1)

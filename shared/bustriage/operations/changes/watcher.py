@@ -1,5 +1,6 @@
 """What becomes of the messages that a resubmit or a release sends. It claims only what it saw."""
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -118,8 +119,9 @@ class Watcher:
 
     async def run(self) -> None:
         """Until it is cancelled. It looks less often while nothing changes."""
-        pause = _SHORTEST_PAUSE
-        while True:
+        pause, task = _SHORTEST_PAUSE, asyncio.current_task()
+        # A cancellation can get lost inside the SDK, and the command would then never end.
+        while not (task and task.cancelling()):
             await self._namespace.clock.sleep(pause)
             before = outcome_of(self.sent)
             for handler in list(self._followed):

@@ -22,7 +22,7 @@ import sqlalchemy
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from bustriage import classify
-from tests.support import free_port, linked_package, servers
+from tests.support import free_port, linked_package, servers, unavailable
 from tests.support.expect import expect, failure
 
 pytestmark = pytest.mark.xdist_group("databases")
@@ -209,6 +209,8 @@ def test_mariadb(maria, driver):
 
 
 def test_the_error_of_the_connectors_c_extension_is_read_by_its_number(maria):
+    if not mysql.connector.HAVE_CEXT:
+        unavailable("The OpenSSL that MySQL Connector's C extension needs")
     refused = failure(lambda: MYSQL["connector"](["SELECT * FROM deadlock"], **maria)).__context__
     assert type(refused).__module__ == "_mysql_connector"
     expect(refused, "VALIDATION")

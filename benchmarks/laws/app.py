@@ -11,6 +11,7 @@ from unittest.mock import patch
 import azure.functions as func
 import httpx
 
+from benchmarks.laws.cargo import AS_GIVEN
 from benchmarks.laws.history import Effect, History, Job, Key, Run
 from benchmarks.laws.inbox import MemoryInbox, Rows
 from benchmarks.laws.mishaps import CRASHES, SINK, current_ports
@@ -171,6 +172,7 @@ class App:
 
     async def _conclude(self, run: Run, ctx: Context, rows: Rows) -> PollAgain | None:
         job, sent = current_ports.get().job, set[str]()
+        job.altered |= {name for name, v in AS_GIVEN[job.wave.cargo].items() if ctx.properties[name] != v}
         route, has_restarted = job.route, job.work in self._restarted
         if route.restarts and ctx.polls and not has_restarted:
             self._restarted.add(job.work)

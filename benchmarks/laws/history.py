@@ -41,6 +41,7 @@ class Delivery:
     hook_began: bool = False
     # The description, if it ended in a dead letter. After a crash a message can have two.
     letter_text: str = ""
+    letter_has_key: bool = False
 
 
 @dataclass
@@ -97,6 +98,8 @@ class Job:
     skipped_at: float | None = None
     resumes: int = 0
     seen_subjects: set[str | None] = field(default_factory=set)
+    # The producer's properties that its handler saw with another value, or that a copy has as another type.
+    altered: set[str] = field(default_factory=set)
 
     @property
     def policy(self) -> Policy:

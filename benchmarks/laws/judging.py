@@ -48,6 +48,10 @@ def nothing_is_lost(job: Job, history: History) -> Iterator[str]:
         yield "was dead-lettered before its hook"
     if job.seen_subjects - {job.subject}:
         yield "was given the subject of another message"
+    if job.altered:
+        yield f"had its properties {sorted(job.altered)} changed"
+    if job.given_up_in and not (job.given_up_in.letter_has_key or job.given_up_in.had_mishap):
+        yield "was dead-lettered without its idempotency key"
     if job.is_unreadable and job.copied_from:
         yield "was copied without its body"
     if len(set(job.copied_from)) < len(job.copied_from):

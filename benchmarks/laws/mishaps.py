@@ -1,15 +1,16 @@
 """Crashes, lost locks, refusals, lost replies and hangs, around each step of one delivery."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import timedelta
 from random import Random
 
+from benchmarks.laws.cargo import CARGO
 from benchmarks.laws.history import Delivery, Job, Run
 from benchmarks.laws.scenario import START
 from bustriage import Context
-from bustriage.messages.message import Message
+from bustriage.messages.message import Message, Source
 from bustriage.pipeline.runtime import Runtime
 from bustriage.redaction.redact import Scalar
 from bustriage.sandbox.broker import Broker
@@ -23,7 +24,7 @@ current_ports: ContextVar["UnreliablePorts"] = ContextVar("current_ports")
 
 
 class UnreliablePorts:
-    """One delivery's sender and settler. They also note what the broker accepted."""
+    """One delivery's sender, settler and peeker. They also note what the broker accepted."""
 
     def __init__(
         self, job: Job, stored: Stored, broker: Broker, runtime: Runtime, chance: float, random: Random
@@ -68,6 +69,10 @@ class UnreliablePorts:
             await self._runtime.sender.send(queue, message)
             if queue != SINK and len(self._broker.entity(queue)) > held:
                 self.job.copied_from.append(self._parent)
+                sent = CARGO[self.job.wave.cargo]
+                changed = {name for name in sent if message.properties[name] != sent[name]}
+                # After a peek that failed, a copy may have bytes as base64.
+                self.job.altered |= set() if self.job.mishaps else changed
 
         is_the_handlers = queue == SINK and not self.job.route.has_inbox
         try:
@@ -76,6 +81,12 @@ class UnreliablePorts:
             if queue == SINK and not is_the_handlers:
                 self.job.runs.append(Run(self.delivery, self.delivery.ended, self.delivery.ended, "failed"))
             raise
+
+    async def peek(
+        self, entity: Source, start: int, count: int, *, dead_letters: bool = False
+    ) -> Sequence[tuple[int, Message]]:
+        await self.step(lambda: asyncio.sleep(0), ("refused", "hang"))
+        return await self._runtime.peeker.peek(entity, start, count, dead_letters=dead_letters)
 
     async def complete(self, lock_token: str) -> None:
         await self.step(lambda: self._runtime.settler.complete(lock_token))
@@ -97,6 +108,7 @@ class UnreliablePorts:
         async def dead_letter() -> None:
             await self._runtime.settler.dead_letter(lock_token, reason, description, properties)
             self.job.given_up_in, self.delivery.letter_text = self.delivery, description
+            self.delivery.letter_has_key = "bustriage.idempotencyKey" in properties
 
         await self.step(dead_letter)
 

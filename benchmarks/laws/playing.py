@@ -10,6 +10,7 @@ from random import Random
 from typing import Any
 
 from benchmarks.laws.app import App
+from benchmarks.laws.cargo import CARGO
 from benchmarks.laws.history import Delivery, History, Job
 from benchmarks.laws.mishaps import SINK, UnreliablePorts, current_ports
 from benchmarks.laws.operator import Operator
@@ -144,7 +145,7 @@ class _Play:
         message = Message(
             body=b"%d" % job.work,
             amqp_body=("value", "text") if job.is_unreadable else None,
-            properties={"number": job.number},
+            properties={"number": job.number, **CARGO[job.wave.cargo]},
             subject=job.subject,
             # Producers reuse ids, or leave them out.
             message_id=self._random.choice(["same", None]),
@@ -181,7 +182,9 @@ class _Play:
             ports.batch = earlier.batch
             ports.batch.append(ports)
         current_ports.set(ports)
-        return replace(runtime, sender=ports, settler=ports)
+        # A held session's witness keeps its peeker beyond this delivery.
+        peeker = runtime.peeker if job.queue.is_held or not job.wave.cargo else ports
+        return replace(runtime, sender=ports, settler=ports, peeker=peeker)
 
 
 def play(scenario: Scenario) -> History:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from benchmarks.laws.cargo import Cargo
 from bustriage import Policy
 from bustriage.messages.message import Source
 
@@ -95,6 +96,7 @@ class Wave(BaseModel, frozen=True):
     repeats_after: float | None = None
     # In a held session or a batch, one in so many has a body that the host cannot read.
     unreadable_every: int | None = None
+    cargo: Cargo | None = None
 
 
 class Outage(BaseModel, frozen=True):

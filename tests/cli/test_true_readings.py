@@ -177,7 +177,7 @@ def test_setting_the_subject_and_properties_keeps_their_amqp_types(idle):
     for wrong in ("small=x", "small=1.5", "small=3000000000", "other=-1", "id=7"):
         result = idle.run(f"dlq resubmit jobs --dry-run --set properties.{wrong}", code=1)
         assert "Cannot set" in result.stderr
-    values = f"small=2 large=3 ratio=4 flag=false id={UUID(int=5)} text=6 symbol=6 binary=6".split()
+    values = f"small=2 large=3 ratio=4 flag=false id={UUID(int=5)} text=6 symbol=6 binary=Ng==".split()
     idle.run("dlq resubmit jobs --yes --set system.subject=12", *(f"--set=properties.{v}" for v in values))
     (sent,) = (stored.message for stored in idle.retry)
     expected = typed(2, 3, 4, False, 5, "6")
@@ -264,3 +264,25 @@ def test_a_binary_property_is_also_found_by_the_base64_that_its_handler_saw(idle
     for options, wanted in filters.items():
         found = idle.run(f"dlq list jobs --json {options}").json
         assert [each["messageId"] for each in found] == [wanted]
+
+
+@pytest.mark.parametrize("proof", [b"\xff\xfeproof", "//5wcm9vZg=="], ids=["as sent", "as a copy has it"])
+def test_commands_take_and_show_a_binary_property_as_its_handler_sees_it(idle, proof):
+    idle.bury([numbered(0, properties={"proof": proof})])
+    exact = """--where 'properties.proof:="//5wcm9vZg=="'"""
+    (row,) = idle.run(f"dlq list jobs --json {exact} --column properties.proof").json
+    assert row["properties.proof"] == "//5wcm9vZg=="
+    assert "//5wcm9vZg==" in idle.run("dlq groups jobs --by properties.proof").stdout
+    plan = idle.run("dlq resubmit jobs --yes --set properties.proof=/wAB").stdout
+    assert '- properties.proof: "//5wcm9vZg=="' in plan
+    assert '+ properties.proof: "/wAB"' in plan
+    (copy,) = idle.retry
+    assert copy.message.properties["proof"] == (b"\xff\x00\x01" if isinstance(proof, bytes) else "/wAB")
+
+
+@pytest.mark.parametrize("value", ["hello", "QUJ=", "QU JD", "é"])
+def test_a_binary_property_is_set_only_to_base64_that_its_handler_would_see_again(idle, value):
+    idle.bury([numbered(0, properties={"proof": b"old"})])
+    result = idle.run(f"dlq resubmit jobs --yes --set 'properties.proof={value}'", code=1)
+    assert "Give base64" in " ".join((result.stdout + result.stderr).split())
+    assert (len(idle.retry), len(idle.jobs.dead_letters)) == (0, 1)

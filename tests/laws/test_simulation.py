@@ -13,7 +13,7 @@ from benchmarks.laws.scenario import Scenario
 from bustriage.adapters.functions import invocation
 from bustriage.handlers.outbox import Outbox
 from bustriage.health.witness import Witness
-from bustriage.pipeline import finish, scheduling, settling
+from bustriage.pipeline import finish, scheduling, settling, true_size
 from bustriage.pipeline.batches import delivery as batch_delivery
 from bustriage.pipeline.batches import search as batch_search
 from bustriage.pipeline.calling import call, once
@@ -72,6 +72,10 @@ def skip_the_hook(patch):
         return call.NO_HOOK_CALL
 
     patch(finish, "call_hook", skip)
+
+
+def take_binary_properties_for_text(patch):
+    patch(true_size, "may_be_inflated", lambda message: False)
 
 
 def never_give_up(patch):
@@ -156,6 +160,7 @@ def ask_for_a_turn_every_few_seconds(patch):
         (1, detect_no_duplicate_copies, 7),
         (1, skip_the_hook, 5),
         (1, trust_the_hosts_arrays, 128),
+        (1, take_binary_properties_for_text, 43),
         (2, never_give_up, 559),
         (3, halve_the_window, 5),
         (3, let_a_quota_end_a_search, 823),

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from random import Random
+from types import SimpleNamespace
 
 import azure.functions as func
 import pytest
@@ -261,7 +262,50 @@ def test_property_names_may_be_bytes_as_the_sdk_gives_them():
     assert seen == [{"tenant": 7}]
 
 
-def test_no_more_properties_become_bytes_than_must():
-    sandbox, text = sandbox_for(raising(outage())), "QUJD" * 7000
-    sandbox.send("jobs", "x", properties={"proof": text, "blob": bytes(30_000)})
-    assert first_copy(sandbox).properties.items() >= {("proof", text), ("blob", bytes(30_000))}
+@pytest.mark.parametrize("blobs", [[30_000], [15_000] * 2, [100] * 250])
+def test_a_copy_of_a_crowded_message_keeps_text_as_text_and_bytes_as_bytes(blobs):
+    sandbox = sandbox_for(raising(outage()))
+    sent = {"proof": "QUJD" * 7500} | {f"p{number}": bytes(size) for number, size in enumerate(blobs)}
+    sandbox.send("jobs", "x", properties=sent)
+    assert first_copy(sandbox).properties.items() >= sent.items()
+
+
+@pytest.mark.parametrize("sessions", [False, True])
+def test_a_letter_with_many_binary_properties_has_its_details(sessions):
+    sandbox, sent = (
+        sandbox_for(raising(outage()), sessions=sessions),
+        {f"p{n}": bytes(990) for n in range(50)},
+    )
+    letter = sandbox.deliver("jobs", "x", properties=sent, session_id="s").dead_letter
+    assert (letter.reason, letter.properties["bustriage.category"]) == ("TRANSIENT_SERVICE",) * 2
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+def test_a_message_whose_types_cannot_be_read_comes_again_and_is_then_copied_whole(hangs):
+    rig, sent = rig_for(raising(outage())), {"blob": bytes(30_000)}
+
+    async def peek(*args, **options):
+        await rig.host.clock.sleep(timedelta(days=hangs))
+        raise ConnectionResetError
+
+    broken = SimpleNamespace(peek=peek)
+    rig.host.intercept = lambda runtime, stored: (
+        runtime if stored.failed_deliveries else replace(runtime, peeker=broken)
+    )
+    (result,) = rig.send("jobs", "x", properties=sent)
+    rig.run(timedelta(minutes=2))
+    assert [record.step for record in result.records][:2] == ["ABANDON", "RETRY"]
+    assert [each.message.properties["blob"] for each in rig.host.broker.entity("jobs.retry")] == [
+        sent["blob"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "value"),
+    [(100_000, "QUJD" * 5000), (250_000, "acme"), (1, "-" * 32_000)],
+    ids=lambda v: str(v)[:8],
+)
+def test_a_message_with_room_or_without_base64_costs_no_peek(body, value):
+    rig = rig_for(raising(outage()))
+    assert rig.deliver("jobs", bytes(body), properties={"p": value}).attempts == 10
+    assert rig.host.broker.operations["peek"] == 0

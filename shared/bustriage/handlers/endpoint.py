@@ -36,3 +36,7 @@ class Endpoint:
     @property
     def policies(self) -> list[Policy]:
         return [route.policy for route in self.routes.all()]
+
+    def entity(self, name: str) -> Source:
+        """The one that a delivery names: the source, or else the queue that its copies come on."""
+        return self.source if name == str(self.source) else Source(name)

@@ -1,12 +1,10 @@
 """Builds retry copies and dead letters, within the platform's limits."""
 
 import math
-from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from bustriage.classification.classifier import Classification
 from bustriage.messages.copy_ids import id_after
@@ -38,8 +36,6 @@ from bustriage.redaction.redact import Scalar
 # Left free for system properties and the broker's annotations.
 _HEADROOM = 2048
 _SHORTEST_DESCRIPTION = 200
-# Shorter text, such as a word or a hash, is often valid base64 by chance.
-_SHORTEST_BASE64 = 256
 
 
 class DeadLetterFields(NamedTuple):
@@ -59,41 +55,14 @@ def retry_copies(delivery: Delivery, source: Source, state: RetryState, at: date
     # A scheduled message's time to live starts when it becomes due.
     life = timedelta(seconds=math.ceil((state.expires_at - at).total_seconds())) if state.expires_at else None
     copy = replace(message, message_id=_next_id(delivery, source, state), scheduled_at=at, time_to_live=life)
-    theirs, extras = _as_stored(message), details(state)
+    theirs, extras = producer_properties(message.properties), details(state)
     if not {TRACE, "traceparent"} & theirs.keys():
         extras = delivery.trace_properties() | extras
-
-    def copies_with(theirs: dict[str, Any]) -> Iterator[Message]:
-        needed = theirs | essentials(state, source, message.body)
-        if fitting := _fitting(extras, _room(message) - properties_size(needed)):
-            yield replace(copy, properties=needed | fitting)
-        yield replace(copy, properties=needed)
-        yield replace(copy, properties=theirs | packed(state))
-
-    yield from copies_with(theirs)
-    if smaller := _decoded(theirs):
-        yield from copies_with(theirs | smaller)
-
-
-def _as_stored(message: Message) -> dict[str, Any]:
-    """The producer's properties. If they are too large for the broker as text, some must have been bytes."""
-    theirs = producer_properties(message.properties)
-    for name, raw in _decoded(theirs).items():
-        if len(_fitting(theirs, MAX_PROPERTIES_BYTES)) == len(theirs):
-            break
-        theirs[name] = raw
-    return theirs
-
-
-def _decoded(properties: Mapping[str, Any]) -> dict[str, bytes]:
-    """Those in base64, largest first. A trigger gets bytes in that form, so it reads both alike."""
-    found = {}
-    for name, value in properties.items():
-        if isinstance(value, str) and len(value) >= _SHORTEST_BASE64:
-            with suppress(ValueError):
-                if b64encode(raw := b64decode(value)).decode() == value:
-                    found[name] = raw
-    return dict(sorted(found.items(), key=lambda item: -len(item[1])))
+    needed = theirs | essentials(state, source, message.body)
+    if fitting := _fitting(extras, _room(message) - properties_size(needed)):
+        yield replace(copy, properties=needed | fitting)
+    yield replace(copy, properties=needed)
+    yield replace(copy, properties=theirs | packed(state))
 
 
 def _next_id(delivery: Delivery, source: Source, state: RetryState) -> str:
@@ -109,10 +78,11 @@ def abandon_properties(
 ) -> dict[str, Scalar]:
     """What a session's message is abandoned with, so that its next delivery goes on where this one ends."""
     mark = prefixed(heldFor=delivery.derive_id("held"), heldOnDelivery=delivery.delivery_count, dueAt=due)
-    needed = mark | essentials(state, source, delivery.message.body)
-    theirs = _as_stored(delivery.message)
+    essential = essentials(state, source, delivery.message.body)
+    needed = mark | essential
+    theirs = producer_properties(delivery.message.properties)
     room = _room(delivery.message) - properties_size(theirs) - properties_size(needed)
-    return _overwritten(delivery, source, state) | needed | _fitting(details(state), room)
+    return _overwritten(delivery, state, essential) | needed | _fitting(details(state), room)
 
 
 def dead_letter_fields(
@@ -132,21 +102,22 @@ def dead_letter_fields(
     now: datetime,
 ) -> DeadLetterFields:
     metadata = {**failure.metadata, **annotations}
-    theirs = _as_stored(delivery.message)
+    theirs = producer_properties(delivery.message.properties)
     room = MAX_PROPERTIES_BYTES - _HEADROOM - properties_size(theirs)
     hook_note = hook_error and f"on_dead_letter failed: {hook_error}"
     description = " | ".join(filter(None, (f"[Attempt {state.attempts}] {failure.message}", note, hook_note)))
     description = _cut(description, max(_SHORTEST_DESCRIPTION, min(MAX_REASON_UNITS, room // 2)))
+    essential = essentials(state, source, delivery.message.body)
     properties = {
         **prefixed(holds=holds or None, stopReason=stop_reason, hookError=hook_error),
-        **essentials(state, source, delivery.message.body),
+        **essential,
         **prefixed(deadLetteredAt=now, retryQueue=retry_queue, hookRan=has_hook or None, frame=frame),
         **details(state),
         **prefixed(metadata=compact_json(metadata) if metadata else None),
     }
     properties = _fitting(properties, room - len(description.encode()))
     return DeadLetterFields(
-        failure.category.value, description, _overwritten(delivery, source, state) | properties
+        failure.category.value, description, _overwritten(delivery, state, essential) | properties
     )
 
 
@@ -160,26 +131,27 @@ def uncalled_letter_fields(
     now: datetime,
 ) -> DeadLetterFields:
     """For a session's message that is turned away without a call."""
+    essential = essentials(state, source, delivery.message.body)
     properties = {
         **prefixed(**marks),
-        **essentials(state, source, delivery.message.body),
+        **essential,
         **prefixed(deadLetteredAt=now, trail=trail_json(state.trail)),
     }
-    theirs = _as_stored(delivery.message)
+    theirs = producer_properties(delivery.message.properties)
     room = MAX_PROPERTIES_BYTES - _HEADROOM - properties_size(theirs) - len(description.encode())
     return DeadLetterFields(
-        reason, description, _overwritten(delivery, source, state) | _fitting(properties, room)
+        reason, description, _overwritten(delivery, state, essential) | _fitting(properties, room)
     )
 
 
-def _overwritten(delivery: Delivery, source: Source, state: RetryState) -> dict[str, Scalar]:
+def _overwritten(delivery: Delivery, state: RetryState, essential: dict[str, Scalar]) -> dict[str, Scalar]:
     """Settling cannot remove a property, so those that an earlier failure left are blanked.
 
     The essential ones are written anew, in the room that they have, so a full message keeps its id and key.
     """
     if not (earlier := [name for name in delivery.message.properties if name.startswith(PREFIX)]):
         return {}
-    kept = essentials(state, source, delivery.message.body) | packed(state)
+    kept = essential | packed(state)
     return {name: kept.get(name, "") for name in earlier}
 
 

@@ -13,6 +13,7 @@ from bustriage.pipeline.records.logs import log_event
 from bustriage.pipeline.records.record import Record
 from bustriage.pipeline.records.recording import Settled, make_record
 from bustriage.pipeline.scheduling import schedule
+from bustriage.pipeline.true_size import as_stored
 from bustriage.policy.decide import decide, give_up_unscheduled
 from bustriage.policy.decision import (
     SUCCEEDED,
@@ -134,7 +135,7 @@ async def _dead_letter(attempt: Attempt, letter: DeadLetter, call: Call, note: s
     # Before settling, so that a crash repeats the hook rather than skips it.
     hook = await call_hook(attempt, letter.failure) if attempt.work is Work.NOT_COMMITTED else NO_HOOK_CALL
     fields = dead_letter_fields(
-        received.delivery,
+        await as_stored(received),
         received.endpoint.source,
         letter.state,
         letter.failure,

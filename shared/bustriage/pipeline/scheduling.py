@@ -10,6 +10,7 @@ from bustriage.messages.outgoing import retry_copies
 from bustriage.pipeline import settling
 from bustriage.pipeline.attempt import Received
 from bustriage.pipeline.settling import Settlement
+from bustriage.pipeline.true_size import as_stored
 from bustriage.policy.decision import Wait
 from bustriage.policy.policy import Policy
 from bustriage.ports import SendError, SendProblem
@@ -22,7 +23,7 @@ _LONGEST_PAUSE = timedelta(seconds=8)
 async def schedule(received: Received, wait: Wait, policy: Policy, retry_after: timedelta) -> Settlement:
     """On the last delivery, a scheduling error leaves the message for the caller to dead-letter."""
     endpoint, delivery, runtime = received.endpoint, received.delivery, received.runtime
-    copies = retry_copies(delivery, endpoint.source, wait.state, wait.at)
+    copies = retry_copies(await as_stored(received), endpoint.source, wait.state, wait.at)
     patience = endpoint.limits.scheduling_time(received.time_spent, policy, retry_after)
     problem = await _send_one_of(copies, received, patience)
     if problem is None:

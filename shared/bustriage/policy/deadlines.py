@@ -12,6 +12,7 @@ _SESSION_EXPIRY_MARGIN = timedelta(minutes=1)
 # Keeps the arithmetic in range where the host sets no limit.
 _LONGEST_LOCK_WAIT = timedelta(days=30)
 HOOK_TIME = timedelta(seconds=30)
+_PEEK_TIME = timedelta(seconds=10)
 
 
 class HostLimits:
@@ -36,6 +37,10 @@ class HostLimits:
     def hook_time(self, spent: timedelta) -> timedelta:
         """At most half of what is left, so that the message can still be settled."""
         return min(HOOK_TIME, max((self.function_timeout - spent) / 2, MOMENT))
+
+    def peek_time(self, spent: timedelta) -> timedelta:
+        """For a look at the message just before it is settled."""
+        return min(_PEEK_TIME, (self.function_timeout - spent) / 4)
 
     def scheduling_time(self, spent: timedelta, policy: Policy, retry_after: timedelta) -> timedelta:
         """How long to keep trying the retry queue."""

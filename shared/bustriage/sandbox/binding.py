@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import json
 import threading
-from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -19,6 +18,7 @@ from azure.functions.servicebus import ServiceBusMessage
 from bustriage.adapters.functions.invocation import invoke, invoke_batch
 from bustriage.adapters.functions.whole_messages import WholeBatch
 from bustriage.handlers.functions.body import unreadable_body
+from bustriage.messages.binary_properties import as_given
 from bustriage.messages.message import DESCRIPTION, REASON, SYSTEM_PROPERTIES, Message
 from bustriage.pipeline.runtime import Runtime
 from bustriage.sandbox.entity import Stored
@@ -72,7 +72,7 @@ def as_trigger_value(value: object) -> object:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, bytes):
-        return b64encode(value).decode()
+        return as_given(value)
     if isinstance(value, datetime):
         return value.isoformat()
     # Numbers that came over AMQP are subclasses, which a trigger would never see.

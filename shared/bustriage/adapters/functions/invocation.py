@@ -57,7 +57,6 @@ async def invoke_batch(
 ) -> None:
     """Each message has its ports."""
     _tie_threads_to(context)
-    source = endpoint.source if entity == str(endpoint.source) else Source(entity)
     whole = messages.own if isinstance(messages, WholeBatch) else None
     given = [
         _delivery(message, content, entity, context, is_in_batch=True)
@@ -65,7 +64,7 @@ async def invoke_batch(
     ]
 
     async def read() -> Sequence[Delivery | None]:
-        return given if whole else await with_own_fields(given, source, runtimes[0])
+        return given if whole else await with_own_fields(given, endpoint.entity(entity), runtimes[0])
 
     if given:
         await process_batch(endpoint, read, runtimes)

@@ -8,6 +8,7 @@ from itertools import islice, takewhile, zip_longest
 from operator import eq
 from typing import Any
 
+from bustriage.messages.binary_properties import as_given
 from bustriage.messages.body import Body
 from bustriage.messages.json_text import BodyError, as_json, indented
 from bustriage.messages.message import SYSTEM_PROPERTIES, Message
@@ -115,7 +116,9 @@ def _common_start(one: Sequence[str], other: Sequence[str]) -> int:
 
 
 def _lines(place: str, old: Any, new: Any) -> list[str]:
-    texts = {sign: as_json(value) for sign, value in (("-", old), ("+", new)) if value is not _ABSENT}
+    texts = {
+        sign: as_json(as_given(value)) for sign, value in (("-", old), ("+", new)) if value is not _ABSENT
+    }
     # A long value is shown from just before where it differs.
     same = _common_start(*texts.values()) if len(texts) == 2 else 0
     skip = same - _CONTEXT if same > _LONGEST_CHANGE - _CONTEXT else 0

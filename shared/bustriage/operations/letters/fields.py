@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from bustriage.messages.binary_properties import as_given
 from bustriage.messages.json_text import STRING, BodyError
 from bustriage.messages.message import SYSTEM_PROPERTIES
 from bustriage.operations.letters.letter import Letter
@@ -63,8 +64,8 @@ class Field:
         return values
 
     def value(self, letter: Letter) -> Any:
-        """None if the letter has no such field, and a list for a path with `*`."""
-        values = self.values(letter)
+        """To show. None if the letter has no such field, and a list for a path with `*`."""
+        values = list(map(as_given, self.values(letter)))
         return values if values and EVERY in self.steps else next(iter(values), None)
 
 

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
+from bustriage.messages.binary_properties import as_given
 from bustriage.messages.json_text import BodyError, Number, as_json, as_text, parse_json
 from bustriage.messages.properties import PREFIX
 from bustriage.operations.letters.causes import reason_shape
@@ -170,7 +170,7 @@ def searchable(letter: Letter) -> str:
 
 def _texts(value: object) -> list[str]:
     """A handler sees bytes as base64, and a retry copy may have either form."""
-    return [as_text(value), b64encode(value).decode()] if isinstance(value, bytes) else [as_text(value)]
+    return [as_text(value), as_given(value)] if isinstance(value, bytes) else [as_text(value)]
 
 
 def category_names(letter: Letter) -> set[str]:

@@ -18,6 +18,7 @@ from bustriage.pipeline.records.recording import publish, uncalled_record
 from bustriage.pipeline.renewing import RENEW_EVERY, renewing
 from bustriage.pipeline.sessions.lock import renew, renew_if_due, wait_in_place
 from bustriage.pipeline.sessions.order import TRY_AGAIN_AFTER, SessionOrder
+from bustriage.pipeline.true_size import as_stored
 from bustriage.policy.decision import Decision, Retry, Stop, Wait
 from bustriage.policy.holds import Hold, Verdict
 from bustriage.redaction.redact import printable
@@ -115,7 +116,7 @@ async def _bury(
     received: Received, state: RetryState, step: Step, reason: str, text: str, **marks: str | int
 ) -> Record:
     fields = uncalled_letter_fields(
-        received.delivery, received.endpoint.source, state, reason, text, marks, received.now()
+        await as_stored(received), received.endpoint.source, state, reason, text, marks, received.now()
     )
     settlement = await settling.dead_letter(received.runtime, received.delivery.lock_token, fields)
     return replace(uncalled_record(received, state, step, settlement), note=text)

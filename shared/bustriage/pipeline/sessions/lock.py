@@ -7,6 +7,7 @@ from bustriage.pipeline import settling
 from bustriage.pipeline.attempt import Received
 from bustriage.pipeline.renewing import RENEW_EVERY
 from bustriage.pipeline.settling import Settlement
+from bustriage.pipeline.true_size import as_stored
 from bustriage.policy.decision import Wait
 from bustriage.ports import LockLostError
 
@@ -20,7 +21,7 @@ async def wait_in_place(received: Received, wait: Wait) -> Settlement | None:
     if await keep_lock(received, min(until, received.waits_until)) and until <= received.waits_until:
         return None
     # Even if the lock seems lost: only the lock token tells for sure, and it saves the state if not.
-    properties = abandon_properties(received.delivery, received.endpoint.source, wait.state, until)
+    properties = abandon_properties(await as_stored(received), received.endpoint.source, wait.state, until)
     settlement = await settling.abandon(received.runtime, received.delivery.lock_token, properties)
     return settlement._replace(is_abandoned=True)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from bustriage.adapters.servicebus.amqp_values import to_json
+from bustriage.messages.binary_properties import given_as
 from bustriage.messages.body import Body
 from bustriage.messages.json_text import DECODER, BodyError, Number, parse_strict_json
 from bustriage.messages.message import Message
@@ -103,8 +104,13 @@ class Assignment:
             raise BodyError("takes no object or list there")
         if old is None or self.is_json:
             return new
+        # A retry copy may have it as base64 text, and one value must mean the same for both.
+        if isinstance(old, bytes) and (new := given_as(new)) is None:
+            raise BodyError(
+                f"has bytes there. Give base64, or write {self.field.text}:=JSON for another type"
+            )
         with suppress(ValueError, TypeError, ArithmeticError):
-            kept = type(old)(new.encode() if isinstance(old, bytes) else new)
+            kept = type(old)(new)
             if not is_number or (kept == new and (isinstance(old, float) or int(kept) in _range_of(old))):
                 return kept
         raise BodyError(f"has another type there. To change the type, write {self.field.text}:=JSON")

@@ -1,0 +1,20 @@
+"""The large properties that a producer may add. The host gives the binary ones to the app as base64."""
+
+from base64 import b64encode
+from random import Random
+from typing import Literal
+
+Cargo = Literal["one blob", "many blobs", "blobs beside base64 text"]
+
+_bytes = Random(0).randbytes
+# Each fits in a message as it is, with room to spare, but not as the host gives it.
+CARGO: dict[Cargo | None, dict[str, bytes | str]] = {
+    None: {},
+    "one blob": {"blob": _bytes(30_000)},
+    "many blobs": {f"blob{number}": _bytes(1000) for number in range(50)},
+    "blobs beside base64 text": {"text": "QUJD" * 6000, "left": _bytes(16_000), "right": _bytes(16_000)},
+}
+AS_GIVEN = {
+    kind: {name: b64encode(v).decode() if isinstance(v, bytes) else v for name, v in properties.items()}
+    for kind, properties in CARGO.items()
+}

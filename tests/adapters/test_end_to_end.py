@@ -84,6 +84,16 @@ async def test_nothing_is_lost_when_a_worker_is_killed_among_200_failing_deliver
     assert [len(entity) for entity in broker] == [0, 0, 0, 0]
 
 
+async def test_a_copy_of_a_crowded_message_has_the_types_that_a_peek_shows(stack):
+    broker, _, start_worker = stack
+    sent = {"text": "QUJD" * 6000, "left": bytes(16_000), "right": b"\xff" * 16_000}
+    broker.send("jobs", Message(body=b"x", properties=sent))
+    async with start_worker() as worker:
+        assert await deliver_all(worker, "job", broker, "jobs") == [None]
+    (copy,) = broker.entity("jobs.retry")
+    assert copy.message.properties.items() >= sent.items()
+
+
 @pytest.mark.parametrize(
     ("code", "details", "lock_lost"),
     [

@@ -52,6 +52,13 @@ async def wired(broker):
         await sender.close()
 
 
+async def test_bytes_in_a_property_arrive_as_binary(wired):
+    sender, queue, _ = wired
+    sent = {"word": b"acme", "raw": b"\xff\x00", "text": "acme"}
+    await sender.send("q", Message(body=b"", properties=sent))
+    assert [stored.message.properties for stored in queue] == [sent]
+
+
 async def test_concurrent_sends_share_round_trips_and_each_gets_its_own_answer(wired, broker):
     sender, queue, _ = wired
     bodies = [b"x" * 300_000 if number == 50 else b"%d" % number for number in range(200)]

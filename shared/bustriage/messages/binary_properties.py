@@ -4,6 +4,7 @@ from base64 import b64decode, b64encode
 from dataclasses import replace
 from typing import Any
 
+from bustriage.messages.json_text import as_text
 from bustriage.messages.message import MAX_MESSAGE_BYTES, MAX_PROPERTY_BYTES, Message, properties_size
 from bustriage.messages.properties import producer_properties
 
@@ -35,8 +36,10 @@ def may_be_inflated(message: Message) -> bool:
 
 
 def with_bytes_of(stored: Message, given: Message) -> Message:
+    """The SDK reads text and bytes alike. So one is binary if `stored` has what its base64 stands for."""
     properties = dict(given.properties)
-    for name, value in stored.properties.items():
-        if isinstance(value, bytes) and as_given(value) == properties.get(name):
-            properties[name] = value
+    for name, value in given.properties.items():
+        raw = given_as(value) if isinstance(value, str) else None
+        if raw and name in stored.properties and as_text(stored.properties[name]) == as_text(raw):
+            properties[name] = raw
     return replace(given, properties=properties)

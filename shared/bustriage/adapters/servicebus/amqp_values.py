@@ -92,6 +92,9 @@ def to_sdk(value: Any) -> Any:
         return _encoded("symbol", kind), _encoded("long" if isinstance(value, int) else "string", value)
     if kind:
         return _encoded(kind, value)
+    if isinstance(value, bytes):
+        # The SDK would send a property's plain bytes as a string, and fail if they are not UTF-8.
+        return _encoded("binary", value)
     if isinstance(value, int) and not -(2**31) <= value < 2**31:
         # The SDK takes a plain int for 32 bits.
         return _encoded("long" if value < 2**63 else "ulong", value)

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from bustriage.operations.namespace import connection
-from tests.cli.test_sessions import Bank
+from tests.support.bank import Bank
 
 
 def seconds_for_each(parked: int) -> float:

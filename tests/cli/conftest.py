@@ -3,6 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support.bank import Bank
 from tests.support.operating import Desk
 
 
@@ -27,3 +28,9 @@ def live(open_desk):
 def idle(open_desk):
     """The app's queues, with nothing that reads them."""
     return open_desk(running=False)
+
+
+@pytest.fixture
+def open_bank(open_desk, monkeypatch):
+    with ExitStack() as stack:
+        yield lambda kind="queue": Bank(stack, monkeypatch, kind)

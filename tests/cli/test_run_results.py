@@ -1,11 +1,8 @@
 """What `run --listen` reports of messages that an operator's commands have acted on."""
 
-from contextlib import ExitStack
-
 import pytest
 
 from bustriage.cli.run.output import print_summary
-from tests.cli.test_sessions import Bank
 from tests.support.operating import DAY, invalid, mended, throttled
 
 
@@ -36,13 +33,12 @@ def test_a_message_that_was_sent_back_counts_once(live, fault, command):
 
 
 @pytest.mark.parametrize("kind", ["queue", "subscription"])
-def test_a_resume_adds_no_messages_of_its_own(open_desk, monkeypatch, kind):
-    with ExitStack() as stack:
-        bank = Bank(stack, monkeypatch, kind)
-        bank.broken = {2}
-        bank.feed(3)
-        bank.resume("--set body.fixed=true")
-        assert outcomes(bank) == ["completed"] * 3
+def test_a_resume_adds_no_messages_of_its_own(open_bank, kind):
+    bank = open_bank(kind)
+    bank.broken = {2}
+    bank.feed(3)
+    bank.resume("--set body.fixed=true")
+    assert outcomes(bank) == ["completed"] * 3
 
 
 def test_the_causes_add_up_after_a_dead_letter_is_discarded(live, capsys):

@@ -5,17 +5,15 @@ import json
 import re
 import signal
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from random import Random
 from unittest.mock import AsyncMock, Mock
 
-import azure.functions as func
 import pytest
 
-from bustriage import Policy, Triage
 from bustriage.cli import connecting
 from bustriage.health.holds import Holds
 from bustriage.health.table import TableDownError
@@ -25,50 +23,7 @@ from bustriage.operations.progress import StoppedError
 from bustriage.pipeline.attempt import Received
 from bustriage.sandbox.entity import BrokerError, Entity, Refusal
 from bustriage.sandbox.indexing import endpoints_of
-from tests.support.listening import listening
-from tests.support.operating import Desk, invalid, numbered, throttled
-
-
-class Bank(Desk):
-    """`applied` has each session's numbers. Those in `broken` fail, unless their body is marked as fixed."""
-
-    def __init__(self, stack, monkeypatch, kind="queue"):
-        self.applied, self.broken, self.error, self.sent = {}, set(), invalid, 0
-        self.inlet, self.name = ("events", "events/jobs") if kind == "subscription" else ("jobs", "jobs")
-        app = self.app = func.FunctionApp()
-        register = Triage(app).subscription if kind == "subscription" else Triage(app).queue
-        register(*self.name.split("/"), sessions=True, policy=Policy(max_attempts=3))(self.apply)
-        self.host, self.listener = stack.enter_context(listening(app, monkeypatch))
-        self.broker, self.call, self._monkeypatch = self.host.broker, self.listener.call, monkeypatch
-        self.jobs = self.broker.entity(self.name)
-        self.retry = self.broker.entity("events.jobs.retry") if kind == "subscription" else self.jobs
-
-    async def apply(self, body: dict):
-        if body["n"] in self.broken and not body.get("fixed"):
-            raise self.error(body)
-        self.applied.setdefault(body["session"], []).append(body["n"])
-
-    @property
-    def letters(self):
-        return self.call(lambda: {*self.jobs.dead_letters, *self.retry.dead_letters})
-
-    def arrive(self, session="a"):
-        """On the broker's thread."""
-        self.sent += 1
-        self.broker.send(self.inlet, numbered(self.sent, {"session": session}, session_id=session))
-
-    def feed(self, count, session="a"):
-        self.call(lambda: [self.arrive(session) for _ in range(count)])
-        self.settle()
-
-    def resume(self, options="", code=0):
-        return self.run(f"sessions resume {self.name} --yes {options}", code=code)
-
-
-@pytest.fixture
-def open_bank(open_desk, monkeypatch):
-    with ExitStack() as stack:
-        yield lambda kind="queue": Bank(stack, monkeypatch, kind)
+from tests.support.operating import numbered, throttled
 
 
 @pytest.fixture
@@ -348,7 +303,7 @@ def test_a_repair_and_a_skip_touch_only_the_message_that_failed(bank):
     assert "Session a is held again, by message m4" in again.stderr
     assert "2 cleared, 1 failed again, 1 still waiting, 0 not seen" in again.stdout
     bank.feed(1)
-    assert "Resumed 1 of 1 sessions" in bank.resume("--skip -o skipped").stdout
+    assert "Resumed 1 of 1 session." in bank.resume("--skip -o skipped").stdout
     assert json.loads(Path("skipped").read_text())["properties"]["bustriage.originalMessageId"] == "m4"
     assert (bank.applied, bank.letters) == ({"a": [1, 2, 3, 5, 6]}, set())
 

@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 
 from bustriage.messages.message import Message
-from tests.cli.test_sessions import Bank
 from tests.support import app_for
 from tests.support.listening import listening
 from tests.support.operating import Desk, numbered
@@ -40,39 +39,34 @@ def test_the_rest_of_its_batch_is_handled_and_a_resubmit_names_the_body_that_can
         assert "1 have an AMQP value" in result.stdout
 
 
-def test_a_resume_replays_such_a_message_in_its_place(monkeypatch):
-    with ExitStack() as stack:
-        bank = Bank(stack, monkeypatch)
-        bank.call(bank.broker.send, "jobs", as_value('{"n": 0, "session": "a"}', session_id="a"))
-        bank.feed(2)
-        assert bank.applied == {}
-        bank.resume()
-        assert bank.applied == {"a": [0, 1, 2]}
+def test_a_resume_replays_such_a_message_in_its_place(open_bank):
+    bank = open_bank()
+    bank.call(bank.broker.send, "jobs", as_value('{"n": 0, "session": "a"}', session_id="a"))
+    bank.feed(2)
+    assert bank.applied == {}
+    bank.resume()
+    assert bank.applied == {"a": [0, 1, 2]}
 
 
-def test_one_that_cannot_be_sent_stops_only_its_session_and_can_be_skipped(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    with ExitStack() as stack:
-        bank = Bank(stack, monkeypatch)
-        bank.call(bank.broker.send, "jobs", as_value({"n": 0}, session_id="a", message_id="map"))
-        bank.feed(2)
-        bank.broken = {3}
-        bank.feed(1, "b")
-        bank.broken = set()
-        assert "Session a cannot go on past message map" in bank.resume(code=1).stderr
-        assert (bank.applied, len(bank.letters)) == ({"b": [3]}, 3)
-        bank.resume("--skip")
-        assert bank.applied["a"] == [1, 2]
+def test_one_that_cannot_be_sent_stops_only_its_session_and_can_be_skipped(open_bank):
+    bank = open_bank()
+    bank.call(bank.broker.send, "jobs", as_value({"n": 0}, session_id="a", message_id="map"))
+    bank.feed(2)
+    bank.broken = {3}
+    bank.feed(1, "b")
+    bank.broken = set()
+    assert "Session a cannot go on past message map" in bank.resume(code=1).stderr
+    assert (bank.applied, len(bank.letters)) == ({"b": [3]}, 3)
+    bank.resume("--skip")
+    assert bank.applied["a"] == [1, 2]
 
 
-def test_the_next_skip_drops_the_one_that_the_last_resume_stopped_at(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    with ExitStack() as stack:
-        bank = Bank(stack, monkeypatch)
-        for name in ("first", "second"):
-            bank.call(bank.broker.send, "jobs", as_value({"n": 0}, session_id="a", message_id=name))
-            bank.feed(1)
-        assert "cannot go on past message second" in bank.resume("--skip", code=1).stderr
-        bank.settle()
-        bank.resume("--skip")
-        assert (bank.applied, bank.letters) == ({"a": [1, 2]}, set())
+def test_the_next_skip_drops_the_one_that_the_last_resume_stopped_at(open_bank):
+    bank = open_bank()
+    for name in ("first", "second"):
+        bank.call(bank.broker.send, "jobs", as_value({"n": 0}, session_id="a", message_id=name))
+        bank.feed(1)
+    assert "cannot go on past message second" in bank.resume("--skip", code=1).stderr
+    bank.settle()
+    bank.resume("--skip")
+    assert (bank.applied, bank.letters) == ({"a": [1, 2]}, set())

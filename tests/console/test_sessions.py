@@ -4,7 +4,7 @@ import pytest
 
 from bustriage.operations.changes.rounds import Rounds
 from bustriage.operations.problems import OperationError, Remedy
-from tests.cli.test_sessions import Bank
+from tests.support.bank import Bank
 from tests.support.console import links, visiting_at, words
 
 pytestmark = pytest.mark.anyio

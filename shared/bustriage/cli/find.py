@@ -11,6 +11,7 @@ from bustriage.cli.terminal import escaped, out, print_json, short_time, wrapped
 from bustriage.operations.checks.find import HOW_TO_READ_THE_QUERY, MOST_READ, Find
 from bustriage.operations.letters.table import summary
 from bustriage.operations.progress import Job
+from bustriage.operations.wording import counted
 
 
 @connecting_command
@@ -40,7 +41,7 @@ def find(
         for name, each in search.sessions:
             typer.echo(wrapped(f"{name}: {session_line(each, is_exact=not search.gaps)}", max_lines=3))
         shown = f" The first {len(rows)} are shown." if len(rows) < search.matched else ""
-        for line in (f"Found {search.matched:,} in {read:,} messages.{shown}", *search.gaps):
+        for line in (f"Found {search.matched:,} in {counted(read, 'message')}.{shown}", *search.gaps):
             out.print(escaped(line))
         if query:
             out.print(f"{HOW_TO_READ_THE_QUERY}\n\n{query}")

@@ -119,6 +119,11 @@ def derive_id(entity: str, sequence_number: int, enqueued_at: datetime, purpose:
     return sha256(seed.encode()).hexdigest()[:32]
 
 
+def first_key(entity: str, sequence_number: int, enqueued_at: datetime) -> str:
+    """The idempotency key of a producer's message, which its copies then carry."""
+    return derive_id(entity, sequence_number, enqueued_at, "idempotency")
+
+
 def properties_size(properties: Mapping[str, Any]) -> int:
     """An upper estimate of the bytes that properties take on the wire."""
     size = 0

@@ -7,7 +7,7 @@ from typing import Any
 
 from bustriage.classification.description import MAX_MESSAGE
 from bustriage.messages.copy_ids import is_released_id
-from bustriage.messages.message import MAX_ID_LENGTH, Delivery, Message, Source
+from bustriage.messages.message import MAX_ID_LENGTH, Delivery, Message, Source, first_key
 from bustriage.messages.properties import (
     DEAD_LETTER_MARKS,
     PREFIX,
@@ -69,7 +69,7 @@ def _new_state(delivery: Delivery) -> RetryState:
         enqueued_at=delivery.enqueued_at,
         sequence_number=delivery.sequence_number,
         message_id=delivery.message.message_id or "",
-        idempotency_key=delivery.derive_id("idempotency"),
+        idempotency_key=first_key(delivery.entity, delivery.sequence_number, delivery.enqueued_at),
         expires_at=delivery.expires_at,
     )
 

@@ -14,8 +14,7 @@ import azure.functions as func
 
 from bustriage.adapters.functions.invocation import observe
 from bustriage.handlers.resources.provider import key_of, type_name
-from bustriage.messages.message import Message, Source, derive_id
-from bustriage.messages.properties import PREFIX, is_written_for_body, read_replay, unpacked
+from bustriage.messages.message import Message, Source
 from bustriage.pipeline.records.record import Record
 from bustriage.pipeline.runtime import Runtime
 from bustriage.policy.deadlines import HostLimits
@@ -25,11 +24,12 @@ from bustriage.sandbox.broker import Broker, check_sendable
 from bustriage.sandbox.clock import SkippingClock
 from bustriage.sandbox.crash import Crash
 from bustriage.sandbox.entity import BrokerError, EntitySettings, Stored
+from bustriage.sandbox.following import Following
 from bustriage.sandbox.indexing import Trigger, plain_triggers, skipped_functions, triggers_of
 from bustriage.sandbox.instances import Instance, Instances
 from bustriage.sandbox.locks import HostLocks
 from bustriage.sandbox.ports import BrokerPeeker, BrokerSender, BrokerSettler, MemoryTable
-from bustriage.sandbox.results import DeadLetteredMessage, Result, Sent, outcome_if_gone
+from bustriage.sandbox.results import Result, Sent
 
 # The host's default for maxConcurrentCalls, on each instance.
 CONCURRENT_CALLS = 16
@@ -70,12 +70,8 @@ class Host:
         given = _replacements(resources or {}, self.triggers)
         self.instances = Instances(instances, self.clock, self.table, Random(seed), given)
         self._random = Random(seed)
-        self._sent: list[Sent] = []
-        self._sent_by_key: dict[str, Sent] = {}
-        # The app completed a delivery of these, and scheduled no copy in its place.
-        self._finished = set[Result]()
-        # Dead letters that a trigger was given, and how often it has had each.
-        self._taken: dict[Result, DeadLetteredMessage] = {}
+        self._following = Following(self.broker, self.triggers)
+        # How often a trigger has had each dead letter.
         self._times_taken = Counter[Stored]()
         # For each trigger, the deliveries in flight by lock token, and the session that each one holds.
         self._in_flight: dict[Trigger, dict[str, str | None]] = {t: {} for t in self.triggers}
@@ -96,7 +92,7 @@ class Host:
         """Send to a queue or topic, now or later on the sandbox's clock."""
         self.readers_of(path)
         check_sendable(self.broker.entity(path), message)
-        sent = self._follow(path, line or len(self._sent) + 1)
+        sent = self._following.begin(path, line)
         if after:
             self.broker.timers.add(self.clock.now() + after, lambda: self.broker.send(path, message, sent))
         else:
@@ -163,20 +159,7 @@ class Host:
 
     def results(self) -> list[Result]:
         """Each message's fate with each handler, read from what the broker now holds."""
-        results = [result for sent in self._sent for result in sent.results.values()]
-        for result in results:
-            result.dead_letter = self._taken.get(result)
-            if_gone = outcome_if_gone(result, is_finished=result in self._finished)
-            result.outcome = "dead-lettered" if result.dead_letter else if_gone
-        for trigger in self.triggers:
-            entity = self.broker.entity(str(trigger.source))
-            for stored in entity.dead_letters or ():
-                result = self._sent_as(stored).result(trigger.home)
-                result.outcome, result.dead_letter = "dead-lettered", DeadLetteredMessage.of(stored.message)
-        for trigger in self.triggers:
-            for stored in self.broker.entity(str(trigger.source)):
-                self._sent_as(stored).result(trigger.home).outcome = "pending"
-        return results
+        return self._following.results()
 
     def _next_due(self) -> datetime | None:
         return min(filter(None, (self.clock.timers.next_due(), self.broker.timers.next_due())), default=None)
@@ -195,30 +178,6 @@ class Host:
             self.broker.add_subscription(source.name, source.subscription, settings)
         else:
             self.broker.add_queue(source.name, settings)
-
-    def _follow(self, path: str, line: int) -> Sent:
-        sent = Sent(line)
-        for trigger in self.triggers:
-            if trigger.source.name.lower() == path.lower() and not trigger.dead_letters_of:
-                sent.result(trigger.home)
-        self._sent.append(sent)
-        return sent
-
-    def _sent_as(self, stored: Stored) -> Sent:
-        if not isinstance(stored.tag, Sent):
-            stored.tag = self._sent_from_outside(stored.message)
-        return stored.tag
-
-    def _sent_from_outside(self, message: Message) -> Sent:
-        """A command's copy counts as its original, and its request for a receipt does not count."""
-        properties = unpacked(message.properties)
-        if (replay := read_replay(properties)) and replay.is_closing:
-            return Sent(0)
-        original = self._sent_by_key.get(str(properties.get(PREFIX + "idempotencyKey")))
-        if original and is_written_for_body(message.body, properties):
-            return original
-        self._sent.append(Sent(len(self._sent) + 1))
-        return self._sent[-1]
 
     def _dispatch(self) -> None:
         for trigger, in_flight in self._in_flight.items():
@@ -240,9 +199,7 @@ class Host:
         """A dead-letter queue redelivers without end, so the sandbox leaves a letter there at some point."""
         if not (source := trigger.dead_letters_of):
             return True
-        homes = (each.home for each in self.triggers if str(each.source).lower() == str(source).lower())
-        result = self._sent_as(stored).result(next(homes, str(source)))
-        self._taken[result] = DeadLetteredMessage.of(stored.message)
+        self._following.note_letter_taken(str(source), stored)
         self._times_taken[stored] += 1
         if self._times_taken[stored] > _DELIVERIES_OF_A_LETTER:
             self.broker.set_aside(stored.lock_token or "")
@@ -260,7 +217,9 @@ class Host:
             for token, stored in locked.items()
         ]
         self._locks.begin(trigger, messages[0])
-        results = {token: self._sent_as(stored).result(trigger.home) for token, stored in locked.items()}
+        results = {
+            token: self._following.sent_as(stored).result(trigger.home) for token, stored in locked.items()
+        }
         on_error = {token: partial(self.on_handler_error, result) for token, result in results.items()}
         try:
             are_whole = self.sends_whole_messages and trigger.is_batch and trigger.endpoint is not None
@@ -280,7 +239,7 @@ class Host:
             crash.strike()
             for token in filter(self.broker.is_locked, locked) if trigger.auto_complete else ():
                 self.broker.complete(token)
-                self._finished.add(results[token])
+                self._following.finished.add(results[token])
         finally:
             del self._in_flight[trigger][next(iter(locked))]
             self._locks.end(trigger, messages[0])
@@ -293,11 +252,8 @@ class Host:
     def _runtime(
         self, trigger: Trigger, stored: Stored, lock_token: str, crash: Crash, instance: Instance
     ) -> Runtime:
-        sent = self._sent_as(stored)
-        result = sent.result(trigger.home)
-        result.was_delivered, has_a_copy = True, False
-        key = derive_id(str(trigger.source), stored.sequence_number, stored.enqueued_at, "idempotency")
-        self._sent_by_key[key] = sent
+        sent, result = self._following.sent_as(stored), self._following.note_delivery(trigger, stored)
+        has_a_copy = False
 
         @contextmanager
         def observe_and_keep(source: Source, trace_parent: str | None) -> Iterator[Callable[[Record], None]]:
@@ -318,11 +274,11 @@ class Host:
                 return sent
             if queue not in self.broker:
                 self.broker.add_queue(queue)  # another service's
-            return self._follow(queue, sent.line)
+            return self._following.begin(queue, sent.line)
 
         def note_completion() -> None:
             if not has_a_copy:
-                self._finished.add(result)
+                self._following.finished.add(result)
 
         on_renewal = partial(self._locks.renewed, trigger, stored)
         return Runtime(

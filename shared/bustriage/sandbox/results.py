@@ -1,4 +1,4 @@
-"""Follows each message through its retries, and reads its fate from the broker."""
+"""What became of a message in the sandbox."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,9 +7,7 @@ from itertools import pairwise
 from typing import Any, Literal, Self
 
 from bustriage.messages.message import DESCRIPTION, REASON, Message
-from bustriage.pipeline.records.record import Record, Step
-
-Fate = Literal["pending", "completed", "dead-lettered", "removed"]
+from bustriage.pipeline.records.record import Record
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +29,7 @@ class Result:
 
     entity: str
     line: int
-    outcome: Fate = "pending"
+    outcome: Literal["pending", "completed", "dead-lettered", "removed"] = "pending"
     dead_letter: DeadLetteredMessage | None = None
     records: list[Record] = field(default_factory=list, repr=False)
     errors: list[BaseException] = field(default_factory=list, repr=False)
@@ -52,16 +50,6 @@ class Result:
         """The time from the start of each delivery to the start of the next."""
         starts = [record.started_at for record in self.records]
         return [later - earlier for earlier, later in pairwise(starts)]
-
-
-def outcome_if_gone(result: Result, *, is_finished: bool) -> Fate:
-    """For a message that the broker no longer holds. An outside client may have taken it."""
-    if is_finished:
-        return "completed"
-    last = result.records[-1] if result.records else None
-    if last and last.step in (Step.DEAD_LETTER, Step.PARK) and not (last.lock_lost or last.settlement_error):
-        return "dead-lettered"
-    return "removed" if result.was_delivered else "pending"
 
 
 @dataclass(eq=False, slots=True)

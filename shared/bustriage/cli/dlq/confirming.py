@@ -15,6 +15,7 @@ from bustriage.operations.changes.resume import Resume
 from bustriage.operations.changes.sending import SendingPlan
 from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Outcome, Tally
+from bustriage.operations.wording import counted
 
 INTERRUPTED = 130
 _MOST_LINES = 20
@@ -61,7 +62,7 @@ class Confirming(Locating):
         lines = [f"{verb} {tally.moved:,} of {tally.matched:,}."]
         lines += [tally.note_on_gone] if tally.gone else []
         if isinstance(plan, Resume):
-            lines.append(f"Resumed {tally.sessions_resumed:,} of {len(plan.sessions):,} sessions.")
+            lines.append(f"Resumed {tally.sessions_resumed:,} of {counted(len(plan.sessions), 'session')}.")
             if plan.skip and tally.moved and not tally.originals_removed:
                 lines.append("This run dropped no letter.")
         for label, outcome in (("Canaries", tally.canaries), ("Outcome", tally.outcome)):
@@ -112,6 +113,8 @@ class Change(Confirming, Request):
 
 
 def originals_stay(count: int) -> str:
+    if count == 1:
+        return "1 original stays as a dead letter, so a later resubmit would handle it again."
     return f"{count:,} originals stay as dead letters, so a later resubmit would handle them again."
 
 

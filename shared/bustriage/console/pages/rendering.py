@@ -16,7 +16,7 @@ from bustriage.operations.checks.status import total
 from bustriage.operations.letters.groups import RARE_CAUSES
 from bustriage.operations.letters.table import summary
 from bustriage.operations.problems import OperationError, Remedy
-from bustriage.operations.wording import cut, escaped, span
+from bustriage.operations.wording import counted, cut, escaped, span
 
 _LABELS = {"set": "Repairs", "canary": "Canaries", "contains": "Search", "by": "Group by"}
 _ADVICE = {
@@ -53,10 +53,6 @@ def _utc(time: datetime | str, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
         return str(time)
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 _TEMPLATES = Environment(
     loader=PackageLoader("bustriage.console"),
     autoescape=True,
@@ -68,7 +64,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters |= {
     "as_text": as_text,
-    "counted": _counted,
+    "counted": counted,
     "cut": cut,
     "number": "{:,}".format,
     "summary": summary,

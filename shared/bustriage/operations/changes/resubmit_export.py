@@ -20,6 +20,7 @@ from bustriage.operations.namespace.reading import Reading
 from bustriage.operations.namespace.search import Search
 from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Job
+from bustriage.operations.wording import counted
 
 
 @dataclass(kw_only=True)
@@ -118,7 +119,7 @@ class ResubmitExport(Resubmit):
     async def send_all(self, sender: CopySender) -> None:
         def count(removed: int) -> None:
             job.tally.originals_removed += removed
-            job.checkpoint(f"Removed {job.tally.originals_removed:,} originals")
+            job.checkpoint(f"Removed {counted(job.tally.originals_removed, 'original')}")
 
         job = sender.job
         self._journal.begin()

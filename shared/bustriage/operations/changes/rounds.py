@@ -22,6 +22,7 @@ from bustriage.operations.namespace.reading import Reading
 from bustriage.operations.namespace.session_letters import SessionLetters
 from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Outcome, StoppedError
+from bustriage.operations.wording import counted
 from bustriage.policy.holds import REMOVED_AT_ONCE
 
 _GLANCE_SECONDS = 0.5
@@ -235,7 +236,7 @@ class Rounds:
 
     async def _glance(self) -> list[str]:
         await self._locks.keep()
-        self._job.checkpoint(f"Waiting for the app, in {len(self._awaited):,} sessions")
+        self._job.checkpoint(f"Waiting for the app, in {counted(len(self._awaited), 'session')}")
         for queue in self._queues:
             if queue.queue.entity == self._destination:
                 await queue.receive(_GLANCE_SECONDS)

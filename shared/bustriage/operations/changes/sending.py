@@ -22,6 +22,7 @@ from bustriage.operations.namespace.reading import Reading
 from bustriage.operations.namespace.sweep import pause
 from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Job, Outcome, StoppedError
+from bustriage.operations.wording import counted
 from bustriage.ports import SendError, SendProblem
 
 HOOK_HAS_RUN = "The dead-letter hook has already run for {:,}. What it did is not undone."
@@ -190,7 +191,7 @@ class CopySender:
         while not is_done(self.watcher.sent):
             if self._clock.now() >= deadline:
                 return False
-            self.job.checkpoint(f"Watching {len(self.watcher.sent):,} messages")
+            self.job.checkpoint(f"Watching {counted(len(self.watcher.sent), 'message')}")
             await pause(self.namespace, self.job, _GLANCE, locks)
         return True
 

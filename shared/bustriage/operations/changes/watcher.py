@@ -120,7 +120,7 @@ class Watcher:
     async def run(self) -> None:
         """Until it is cancelled. It looks less often while nothing changes."""
         pause, task = _SHORTEST_PAUSE, asyncio.current_task()
-        # A cancellation can get lost inside the SDK, and the command would then never end.
+        # A cancellation that comes during a look can get lost, and the command would then never end.
         while not (task and task.cancelling()):
             await self._namespace.clock.sleep(pause)
             before = outcome_of(self.sent)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from bustriage.messages.body import Body
-from bustriage.messages.message import DESCRIPTION, REASON, Message, derive_id
+from bustriage.messages.message import DESCRIPTION, REASON, Message, derive_id, first_key
 from bustriage.messages.properties import (
     PREFIX,
     is_written_for_letter,
@@ -129,7 +129,9 @@ class Letter:
 
     @property
     def idempotency_key(self) -> str:
-        return str(self.own("idempotencyKey") or self.derive_id("idempotency"))
+        return str(
+            self.own("idempotencyKey") or first_key(self.entity, self.sequence_number, self.enqueued_at)
+        )
 
     @property
     def chain(self) -> tuple[str, str]:

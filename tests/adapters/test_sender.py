@@ -59,6 +59,26 @@ async def test_bytes_in_a_property_arrive_as_binary(wired):
     assert [stored.message.properties for stored in queue] == [sent]
 
 
+@pytest.mark.parametrize(
+    ("refusal", "sizes", "problem"),
+    [
+        (Refusal.FULL, [32_000, 32_000], SendProblem.TOO_LARGE),
+        (Refusal.NOT_ALLOWED, [33_000], SendProblem.TOO_LARGE),
+        (Refusal.FULL, [30_000, 30_000], SendProblem.FULL),
+        (Refusal.THROTTLED, [32_000, 32_000], SendProblem.THROTTLED),
+    ],
+)
+async def test_a_vague_refusal_of_properties_at_their_limit_is_about_size(
+    wired, broker, refusal, sizes, problem
+):
+    def refuse(messages):
+        raise BrokerError(refusal, "No")
+
+    broker.on_transfer, properties = refuse, {f"p{n}": "-" * size for n, size in enumerate(sizes)}
+    (error,) = await send_together(wired[0], [Message(body=b"", properties=properties)])
+    assert error.problem is problem
+
+
 async def test_concurrent_sends_share_round_trips_and_each_gets_its_own_answer(wired, broker):
     sender, queue, _ = wired
     bodies = [b"x" * 300_000 if number == 50 else b"%d" % number for number in range(200)]

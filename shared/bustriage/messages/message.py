@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 MAX_MESSAGE_BYTES = 256 * 1024
 MAX_PROPERTIES_BYTES = 64 * 1024
 MAX_PROPERTY_BYTES = 32 * 1024
+# Left free for system properties and the broker's annotations.
+HEADROOM = 2048
 MAX_REASON_UNITS = 4096
 MAX_ID_LENGTH = 128
 # A partitioned entity keeps the partition in the top 16 bits of a sequence number.
@@ -133,3 +135,12 @@ def properties_size(properties: Mapping[str, Any]) -> int:
         else:
             size += 5 + len(part) if isinstance(part, bytes) else 17
     return size
+
+
+def are_too_large(properties: Mapping[str, Any], *, beside: int = 0) -> bool:
+    """Whether one is over its limit, or all are over theirs with so many bytes more."""
+    each = (properties_size({name: value}) for name, value in properties.items())
+    size = properties_size(properties)
+    return size + beside > MAX_PROPERTIES_BYTES or (
+        size > MAX_PROPERTY_BYTES and max(each) > MAX_PROPERTY_BYTES
+    )

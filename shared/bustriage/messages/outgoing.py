@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from bustriage.classification.classifier import Classification
 from bustriage.messages.copy_ids import id_after
 from bustriage.messages.message import (
+    HEADROOM,
     MAX_MESSAGE_BYTES,
     MAX_PROPERTIES_BYTES,
     MAX_PROPERTY_BYTES,
@@ -33,8 +34,6 @@ from bustriage.messages.restore import is_own_copy
 from bustriage.messages.state import RetryState
 from bustriage.redaction.redact import Scalar
 
-# Left free for system properties and the broker's annotations.
-_HEADROOM = 2048
 _SHORTEST_DESCRIPTION = 200
 
 
@@ -103,7 +102,7 @@ def dead_letter_fields(
 ) -> DeadLetterFields:
     metadata = {**failure.metadata, **annotations}
     theirs = producer_properties(delivery.message.properties)
-    room = MAX_PROPERTIES_BYTES - _HEADROOM - properties_size(theirs)
+    room = MAX_PROPERTIES_BYTES - HEADROOM - properties_size(theirs)
     hook_note = hook_error and f"on_dead_letter failed: {hook_error}"
     description = " | ".join(filter(None, (f"[Attempt {state.attempts}] {failure.message}", note, hook_note)))
     description = _cut(description, max(_SHORTEST_DESCRIPTION, min(MAX_REASON_UNITS, room // 2)))
@@ -138,7 +137,7 @@ def uncalled_letter_fields(
         **prefixed(deadLetteredAt=now, trail=trail_json(state.trail)),
     }
     theirs = producer_properties(delivery.message.properties)
-    room = MAX_PROPERTIES_BYTES - _HEADROOM - properties_size(theirs) - len(description.encode())
+    room = MAX_PROPERTIES_BYTES - HEADROOM - properties_size(theirs) - len(description.encode())
     return DeadLetterFields(
         reason, description, _overwritten(delivery, state, essential) | _fitting(properties, room)
     )
@@ -160,7 +159,7 @@ def _room(message: Message) -> int:
     # A larger body means the Premium tier, where only the limit on properties binds.
     premium = len(message.body) > MAX_MESSAGE_BYTES
     beside_body = MAX_PROPERTIES_BYTES if premium else MAX_MESSAGE_BYTES - len(message.body)
-    return min(MAX_PROPERTIES_BYTES, beside_body) - _HEADROOM
+    return min(MAX_PROPERTIES_BYTES, beside_body) - HEADROOM
 
 
 def _fitting(properties: Mapping[str, Scalar], room: int) -> dict[str, Scalar]:

@@ -14,12 +14,11 @@ from bustriage.messages.message import (
     DEAD_LETTERS,
     DESCRIPTION,
     MAX_ID_LENGTH,
-    MAX_PROPERTIES_BYTES,
-    MAX_PROPERTY_BYTES,
     MAX_REASON_UNITS,
     PARTITION_SHIFT,
     REASON,
     Message,
+    are_too_large,
     properties_size,
 )
 from bustriage.sandbox.clock import Timers
@@ -277,14 +276,12 @@ def check_sendable(entity: Entity, message: Message) -> None:
         raise BrokerError(Refusal.NOT_ALLOWED, f"'{entity.path}' needs a session id on every message.")
     if len(message.message_id or "") > MAX_ID_LENGTH:
         raise BrokerError(Refusal.NOT_ALLOWED, f"A message id is at most {MAX_ID_LENGTH} characters.")
-    size, limit = len(message.body) + _check_properties(message.properties), entity.settings.max_message_bytes
+    _check_properties(message.properties)
+    size, limit = len(message.body) + properties_size(message.properties), entity.settings.max_message_bytes
     if size > limit:
         raise BrokerError(Refusal.TOO_LARGE, f"The message has {size:,} bytes; the limit is {limit:,}.")
 
 
-def _check_properties(properties: Mapping[str, Any]) -> int:
-    size = properties_size(properties)
-    each = (properties_size({name: value}) for name, value in properties.items())
-    if size > MAX_PROPERTIES_BYTES or (size > MAX_PROPERTY_BYTES and max(each) > MAX_PROPERTY_BYTES):
+def _check_properties(properties: Mapping[str, Any]) -> None:
+    if are_too_large(properties):
         raise BrokerError(Refusal.TOO_LARGE, "Properties are at most 32 KB each and 64 KB together.")
-    return size

@@ -19,7 +19,7 @@ from bustriage.adapters.servicebus.send_backlog import SendBacklog, may_blame_on
 from bustriage.adapters.settings.app_settings import resolve
 from bustriage.adapters.settings.connection import service_bus_client
 from bustriage.classification.classifier import classify
-from bustriage.messages.message import Message
+from bustriage.messages.message import HEADROOM, Message, are_too_large
 from bustriage.policy.policy import Policy
 from bustriage.ports import SendError, SendProblem
 
@@ -66,11 +66,11 @@ class SdkSender:
                 self._backlogs[queue] = SendBacklog()
             answer = self._backlogs[queue].add(message)
         except Exception as error:
-            raise _refusal(queue, error) from error
+            raise _refusal(queue, message, error) from error
         finally:
             self._assign_connections()
         if failure := await answer:
-            raise _refusal(queue, failure) from failure
+            raise _refusal(queue, message, failure) from failure
 
     async def close(self) -> None:
         """Sends that have no answer yet fail."""
@@ -206,8 +206,11 @@ def sender_for(connection: str, web_sockets: bool) -> SdkSender:
     return SdkSender(lambda: service_bus_client(connection, web_sockets=web_sockets, retry_total=0))
 
 
-def _refusal(queue: str, error: Exception) -> SendError:
+def _refusal(queue: str, message: Message, error: Exception) -> SendError:
     failure = classify(error, policy=Policy())
+    # Azure refuses oversized properties with a quota error or a general one, and not as a matter of size.
+    if may_blame_one_message(error) and are_too_large(message.properties, beside=HEADROOM):
+        return SendError(queue, SendProblem.TOO_LARGE, failure.message)
     # Only the SDK's own errors speak of the queue. Others come from the settings or the message.
     problem = _PROBLEMS.get(failure.category) if isinstance(error, ServiceBusError) else None
     return SendError(queue, problem or SendProblem.UNAVAILABLE, failure.message)

@@ -1,12 +1,14 @@
 """Whatever stands in the message is masked in its errors, however either spells it."""
 
 import json
+from base64 import b64encode
 
 import pytest
 
 from bustriage import Category, MessageProcessingError, classify
 from bustriage.redaction.message_words import MAX_BODY
 from tests.support import outage
+from tests.support.rig import rig_for
 
 
 def message(text, body):
@@ -82,3 +84,17 @@ def test_a_name_with_an_inner_capital(name):
     assert classify(RuntimeError(f"Customer {name} not found")).message.endswith(
         "Customer [redacted] not found"
     )
+
+
+@pytest.mark.parametrize("place", ["binary property", "base64 in the body", "base64 of JSON in the body"])
+@pytest.mark.parametrize(
+    ("name", "value"), [("token", "hunter2swordfish"), ("customer", "Zbigniew Kowalczyk")]
+)
+def test_a_value_that_the_handler_decodes_from_base64(place, name, value):
+    def handler(body: dict):
+        raise MessageProcessingError(Category.PERMANENT_VALIDATION, f"Refused {value}")
+
+    inner = json.dumps({name: value}) if "JSON" in place else value
+    body = {name: b64encode(inner.encode()).decode()} if "body" in place else {}
+    result = rig_for(handler).deliver("jobs", body, properties={} if body else {name: value.encode()})
+    assert result.dead_letter.description == "[Attempt 1] Refused [redacted]"

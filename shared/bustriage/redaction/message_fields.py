@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from base64 import b64decode
 from collections.abc import Iterator, Mapping
 
 from bustriage.redaction.vocabulary import common_share
@@ -11,17 +12,20 @@ _XML = re.compile(r"""([\w.-]{1,60}+)=(?:"([^"<]*+)"|'([^'<]*+)')|(?:<([\w:.-]{1
 _CELL_BREAK = re.compile(r"[,;\t|]|&(?=\w{1,40}=)")
 _NAMED = re.compile(r"""[\s{\[]*+"?([A-Za-z_]\w{0,40}+)"?(?:=|: |(?<="):)(.*)""")
 _PERSON_AS_KEY = re.compile(r"[ @]|^[A-Z][a-z]+$")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{6,}+={0,2}")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
 def fields_of(content: object) -> Iterator[tuple[str, str]]:
-    """Text that holds JSON or XML is read too, at any depth. A value with no name has an empty one."""
+    """JSON, XML or base64 in a text is read too, at any depth. A value with no name has an empty one."""
     pending: list[tuple[str | None, object]] = [(None, content)]
     while pending:
         name, value = pending.pop()
         if isinstance(value, bytes):
             value = value.decode(json.detect_encoding(value), errors="replace")
         if isinstance(value, str):
+            if decoded := _text_in_base64(value):
+                pending.append((name, decoded))
             if (parsed := _json(value)) is not None:
                 pending.append((name or "", parsed))
             elif value.lstrip().startswith("<"):
@@ -46,6 +50,14 @@ def _json(text: str) -> object:
     try:
         return _DECODER.decode(text)
     except (ValueError, RecursionError):
+        return None
+
+
+def _text_in_base64(text: str) -> str | None:
+    """A binary property reaches the handler in this form."""
+    try:
+        return b64decode(text).decode() if _BASE64.fullmatch(text) else None
+    except ValueError:
         return None
 
 

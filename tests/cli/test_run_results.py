@@ -46,3 +46,12 @@ def test_the_causes_add_up_after_a_dead_letter_is_discarded(live, capsys):
     live.run("dlq discard jobs --where body.n=1 --yes")
     print_summary(live.call(live.host.results), DAY)
     assert "2 dead-lettered\n     1  PERMANENT_VALIDATION\n     1  (since removed)" in capsys.readouterr().out
+
+
+def test_messages_from_outside_are_numbered_as_they_were_sent(open_bank):
+    bank = open_bank()
+    bank.broken = {3}
+    bank.call(lambda: [bank.arrive(session) for session in "aabb"])
+    bank.settle()
+    by_line = {result.line: result.outcome for result in bank.call(bank.host.results)}
+    assert by_line == {1: "completed", 2: "completed", 3: "dead-lettered", 4: "dead-lettered"}

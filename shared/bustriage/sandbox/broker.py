@@ -38,6 +38,8 @@ class Broker:
         self.timers = Timers()
         self.operations: Counter[str] = Counter()
         # Called whenever there may be something new to deliver, or a new timer.
+        # For a message that is sent without a tag.
+        self.tag_for: Callable[[Message], object] = lambda message: None
         self.on_change: list[Callable[[], None]] = []
         self._entities: dict[str, Entity] = {}
         self._locks: dict[str, tuple[Entity, Stored]] = {}
@@ -75,7 +77,7 @@ class Broker:
         self.operations["send"] += 1
         check_sendable(entity, message)
         message = message if message.message_id else replace(message, message_id=uuid4().hex)
-        stored = self._number(entity, message, tag)
+        stored = self._number(entity, message, tag or self.tag_for(message))
         if self._is_duplicate(entity, message.message_id or ""):
             return stored.sequence_number
         if message.scheduled_at and message.scheduled_at > self.now():

@@ -12,6 +12,7 @@ from bustriage.sandbox.results import DeadLetteredMessage, Result, Sent
 class Following:
     def __init__(self, broker: Broker, triggers: list[Trigger]) -> None:
         self._broker, self._triggers = broker, triggers
+        broker.tag_for = self._sent_from_outside
         self._sent: list[Sent] = []
         self._sent_by_key: dict[str, Sent] = {}
         # The app completed a delivery of these, and scheduled no copy in its place.
@@ -29,8 +30,7 @@ class Following:
         return sent
 
     def sent_as(self, stored: Stored) -> Sent:
-        if not isinstance(stored.tag, Sent):
-            stored.tag = self._sent_from_outside(stored.message)
+        assert isinstance(stored.tag, Sent)
         return stored.tag
 
     def note_delivery(self, trigger: Trigger, stored: Stored) -> Result:

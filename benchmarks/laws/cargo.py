@@ -4,15 +4,17 @@ from base64 import b64encode
 from random import Random
 from typing import Literal
 
-Cargo = Literal["one blob", "many blobs", "blobs beside base64 text"]
+Cargo = Literal["one blob", "many blobs", "blobs beside base64 text", "almost full"]
 
 _bytes = Random(0).randbytes
-# Each fits in a message as it is, with room to spare, but not as the host gives it.
+# The blobs fit in a message with room to spare, but not as the host gives them.
 CARGO: dict[Cargo | None, dict[str, bytes | str]] = {
     None: {},
     "one blob": {"blob": _bytes(30_000)},
     "many blobs": {f"blob{number}": _bytes(1000) for number in range(50)},
     "blobs beside base64 text": {"text": "QUJD" * 6000, "left": _bytes(16_000), "right": _bytes(16_000)},
+    # It leaves about 1.5 KB.
+    "almost full": {"left": "-" * 32_000, "right": "-" * 32_000},
 }
 AS_GIVEN = {
     kind: {name: b64encode(v).decode() if isinstance(v, bytes) else v for name, v in properties.items()}

@@ -11,6 +11,7 @@ from benchmarks.laws.history import Delivery, Job, Run
 from benchmarks.laws.scenario import START
 from bustriage import Context
 from bustriage.messages.message import Message, Source
+from bustriage.messages.properties import unpacked
 from bustriage.pipeline.runtime import Runtime
 from bustriage.redaction.redact import Scalar
 from bustriage.sandbox.broker import Broker
@@ -38,7 +39,9 @@ class UnreliablePorts:
         self.batch: list[UnreliablePorts] = [self]
         self._token = stored.lock_token or ""
         self._task = asyncio.current_task()
-        self._parent = stored.message.message_id if "bustriage.version" in stored.message.properties else None
+        self._parent = (
+            stored.message.message_id if "bustriage.version" in unpacked(stored.message.properties) else None
+        )
 
     async def step(self, call: Callable[[], Awaitable[None]], among: tuple[str, ...] = MISHAPS) -> None:
         mishap = self._random.choice(among) if self._random.random() < self._chance else None
@@ -108,7 +111,9 @@ class UnreliablePorts:
         async def dead_letter() -> None:
             await self._runtime.settler.dead_letter(lock_token, reason, description, properties)
             self.job.given_up_in, self.delivery.letter_text = self.delivery, description
-            self.delivery.letter_has_key = "bustriage.idempotencyKey" in properties
+            # That of a producer's own message can be derived.
+            is_derived = self._parent is None and self.job.wave.cargo == "almost full"
+            self.delivery.letter_has_key = is_derived or "bustriage.idempotencyKey" in unpacked(properties)
 
         await self.step(dead_letter)
 

@@ -8,7 +8,7 @@ from functools import partial
 from random import Random
 
 from benchmarks.laws.history import History
-from bustriage.messages.message import Source
+from bustriage.messages.message import Source, are_too_large
 from bustriage.messages.properties import PREFIX, read_replay
 from bustriage.messages.sessions import Role, role_of
 from bustriage.messages.state import OPENING, Replay
@@ -86,9 +86,8 @@ class Operator:
             else:
                 job.resumes += has_failed
                 copy = replace(each.message, message_id=letters[each].derive_id("resume"), time_to_live=None)
-                broker.send(
-                    queue, next(resubmitted(letters[each], copy, Sending(by=""), broker.now(), saw)), each.tag
-                )
+                forms = resubmitted(letters[each], copy, Sending(by=""), broker.now(), saw)
+                broker.send(queue, next(one for one in forms if not are_too_large(one.properties)), each.tag)
             if may_stop and self._random.random() < 0.1 and job.skipped_at is None:
                 return True
             if each is not messages[-1] or job.skipped_at is not None:

@@ -3,7 +3,7 @@
 import csv
 import io
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from uuid import UUID
 
@@ -286,3 +286,67 @@ def test_a_binary_property_is_set_only_to_base64_that_its_handler_would_see_agai
     result = idle.run(f"dlq resubmit jobs --yes --set 'properties.proof={value}'", code=1)
     assert "Give base64" in " ".join((result.stdout + result.stderr).split())
     assert (len(idle.retry), len(idle.jobs.dead_letters)) == (0, 1)
+
+
+@pytest.mark.parametrize("size", [31_500, 32_200, 32_400])
+def test_a_crowded_message_that_dies_again_is_not_reported_as_cleared(live, size):
+    live.call(live.broker.send, "jobs", numbered(0, properties=dict.fromkeys("ab", "-" * size)))
+    live.settle()
+    assert "0 cleared, 1 failed again" in live.run("dlq resubmit jobs --yes --wait", code=1).stdout
+
+
+def test_a_resubmit_never_takes_the_room_that_a_reason_needs(live):
+    sizes = range(32_380, 32_560, 12)
+    for number, size in enumerate(sizes):
+        live.call(live.broker.send, "jobs", numbered(number, properties=dict.fromkeys("ab", "-" * size)))
+    live.settle()
+    assert "cannot take a message this large" in live.run("dlq resubmit jobs --yes", code=1).stderr
+    live.settle()
+    assert len(live.retry.dead_letters)
+    reasons = [each["category"] for each in live.run("dlq list jobs --json").json]
+    assert reasons == ["PERMANENT_VALIDATION"] * len(sizes)
+
+
+AT = datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
+AS_DOTNET = 639029198450000000
+
+
+def as_sent(value):
+    """.NET sends a DateTimeOffset as a number: tenths of a microsecond since the year 1."""
+    import proton
+
+    is_offset = isinstance(value, int)
+    return proton.Described(proton.symbol("com.microsoft:datetime-offset"), value) if is_offset else value
+
+
+@pytest.mark.parametrize(
+    ("stored", "in_a_copy", "written"),
+    [
+        (b"ABC", "QUJD", "ABC"),
+        (AT, "2026-01-02T03:04:05Z", "2026-01-02T05:04:05+02:00"),
+        (AS_DOTNET, "2026-01-02T03:04:05+00:00", "2026-01-02T03:04:05Z"),
+    ],
+)
+def test_a_filter_treats_a_property_alike_before_and_after_a_retry(idle, stored, in_a_copy, written):
+    idle.bury(
+        [
+            numbered(n, properties={"x": as_sent(value)})
+            for n, value in enumerate((stored, in_a_copy, "other"))
+        ]
+    )
+    for sign, wanted in ("=", ["m0", "m1"]), ("!=", ["m2"]):
+        found = idle.run(f"dlq list jobs --json --where properties.x{sign}{written}").json
+        assert sorted(each["messageId"] for each in found) == wanted
+
+
+@pytest.mark.parametrize("stored", [AT, AS_DOTNET], ids=["timestamp", "DateTimeOffset"])
+def test_a_time_property_is_shown_and_set_as_a_time(idle, stored):
+    idle.bury([numbered(0, properties={"x": as_sent(stored)})])
+    (row,) = idle.run("dlq list jobs --json --column properties.x").json
+    assert row["properties.x"] == "2026-01-02T03:04:05+00:00"
+    assert "has a time there" in idle.run("dlq resubmit jobs --yes --set properties.x=7", code=1).stderr
+    plan = idle.run("dlq resubmit jobs --yes --set properties.x=2026-01-02T05:04:06+02:00").stdout
+    assert '+ properties.x: "2026-01-02T03:04:06+00:00"' in plan
+    (copy,) = idle.retry
+    later = AT.replace(second=6) if stored is AT else as_sent(stored + 10**7)
+    assert copy.message.properties["x"] == later

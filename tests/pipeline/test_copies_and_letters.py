@@ -255,6 +255,14 @@ def test_text_that_looks_like_base64_stays_text():
     assert first_copy(sandbox).properties["proof"] == "QUJD" * 8000
 
 
+@pytest.mark.parametrize("kind", [bytearray, memoryview])
+def test_other_kinds_of_bytes_are_binary_too(kind):
+    seen = []
+    sandbox = sandbox_for(lambda body, ctx: seen.append(ctx.properties["x"]))
+    assert sandbox.deliver("jobs", {}, properties={"x": kind(b"\xff")}).completed
+    assert seen == ["/w=="]
+
+
 def test_property_names_may_be_bytes_as_the_sdk_gives_them():
     seen = []
     sandbox = sandbox_for(lambda body, ctx: seen.append(dict(ctx.properties)))

@@ -34,7 +34,9 @@ def build_message(body: object, options: SendOptions) -> Message:
         fields["scheduled_at"] = at if at.tzinfo else at.replace(tzinfo=UTC)
     # The SDK gives the names of received properties as bytes.
     given = fields.get("properties") or {}
-    fields["properties"] = {as_text(name): value for name, value in given.items()}
+    fields["properties"] = {
+        as_text(name): bytes(v) if isinstance(v, bytearray | memoryview) else v for name, v in given.items()
+    }
     return Message(body=encode(body), **fields)
 
 

@@ -15,6 +15,8 @@ MAX_PROPERTY_BYTES = 32 * 1024
 # Left free for system properties and the broker's annotations.
 HEADROOM = 2048
 MAX_REASON_UNITS = 4096
+# What a dead letter's reason takes, with the first few words of its description.
+REASON_BYTES = 128
 MAX_ID_LENGTH = 128
 # A partitioned entity keeps the partition in the top 16 bits of a sequence number.
 PARTITION_SHIFT = 48
@@ -144,3 +146,8 @@ def are_too_large(properties: Mapping[str, Any], *, beside: int = 0) -> bool:
     return size + beside > MAX_PROPERTIES_BYTES or (
         size > MAX_PROPERTY_BYTES and max(each) > MAX_PROPERTY_BYTES
     )
+
+
+def leave_less_than(room: int, properties: Mapping[str, Any]) -> bool:
+    """Whether the broker would take them, and then refuse so many bytes more."""
+    return MAX_PROPERTIES_BYTES - room < properties_size(properties) <= MAX_PROPERTIES_BYTES

@@ -9,15 +9,19 @@ from typing import NamedTuple, Self
 from bustriage.classification.classifier import Classification
 from bustriage.messages.copy_ids import id_after
 from bustriage.messages.message import (
+    DESCRIPTION,
     HEADROOM,
     MAX_MESSAGE_BYTES,
     MAX_PROPERTIES_BYTES,
     MAX_PROPERTY_BYTES,
     MAX_REASON_UNITS,
+    REASON,
+    REASON_BYTES,
     TRACE,
     Delivery,
     Message,
     Source,
+    leave_less_than,
     properties_size,
 )
 from bustriage.messages.properties import (
@@ -25,6 +29,7 @@ from bustriage.messages.properties import (
     compact_json,
     details,
     essentials,
+    failure_in_brief,
     packed,
     prefixed,
     producer_properties,
@@ -60,8 +65,11 @@ def retry_copies(delivery: Delivery, source: Source, state: RetryState, at: date
     needed = theirs | essentials(state, source, message.body)
     if fitting := _fitting(extras, _room(message) - properties_size(needed)):
         yield replace(copy, properties=needed | fitting)
-    yield replace(copy, properties=needed)
-    yield replace(copy, properties=theirs | packed(state))
+    # A copy that left no room for a reason could only be dead-lettered by the broker.
+    if not leave_less_than(HEADROOM // 2, needed):
+        yield replace(copy, properties=needed)
+    if not leave_less_than(REASON_BYTES, smallest := theirs | packed(state)):
+        yield replace(copy, properties=smallest)
 
 
 def _next_id(delivery: Delivery, source: Source, state: RetryState) -> str:
@@ -74,14 +82,18 @@ def _next_id(delivery: Delivery, source: Source, state: RetryState) -> str:
 
 def abandon_properties(
     delivery: Delivery, source: Source, state: RetryState, due: datetime
-) -> dict[str, Scalar]:
-    """What a session's message is abandoned with, so that its next delivery goes on where this one ends."""
+) -> dict[str, Scalar] | None:
+    """What a session's message is abandoned with, so that its next delivery goes on where this one ends.
+
+    None if that would not fit.
+    """
     mark = prefixed(heldFor=delivery.derive_id("held"), heldOnDelivery=delivery.delivery_count, dueAt=due)
     essential = essentials(state, source, delivery.message.body)
-    needed = mark | essential
+    needed = _overwritten(delivery, state, essential) | mark | essential | failure_in_brief(state)
     theirs = producer_properties(delivery.message.properties)
-    room = _room(delivery.message) - properties_size(theirs) - properties_size(needed)
-    return _overwritten(delivery, state, essential) | needed | _fitting(details(state), room)
+    if leave_less_than(properties_size(needed) + REASON_BYTES, theirs):
+        return None
+    return needed | _fitting(details(state), _room(delivery.message) - properties_size(theirs | needed))
 
 
 def dead_letter_fields(
@@ -115,8 +127,8 @@ def dead_letter_fields(
         **prefixed(metadata=compact_json(metadata) if metadata else None),
     }
     properties = _fitting(properties, room - len(description.encode()))
-    return DeadLetterFields(
-        failure.category.value, description, _overwritten(delivery, state, essential) | properties
+    return _letter(
+        failure.category.value, description, _overwritten(delivery, state, essential) | properties, theirs
     )
 
 
@@ -138,9 +150,17 @@ def uncalled_letter_fields(
     }
     theirs = producer_properties(delivery.message.properties)
     room = MAX_PROPERTIES_BYTES - HEADROOM - properties_size(theirs) - len(description.encode())
-    return DeadLetterFields(
-        reason, description, _overwritten(delivery, state, essential) | _fitting(properties, room)
+    return _letter(
+        reason, description, _overwritten(delivery, state, essential) | _fitting(properties, room), theirs
     )
+
+
+def _letter(
+    reason: str, description: str, ours: dict[str, Scalar], theirs: Mapping[str, object]
+) -> DeadLetterFields:
+    """The description takes no more than the room that is left."""
+    left = MAX_PROPERTIES_BYTES - properties_size({**theirs, **ours, REASON: reason, DESCRIPTION: ""})
+    return DeadLetterFields(reason, _cut(description, left) if left >= 0 else description, ours)
 
 
 def _overwritten(delivery: Delivery, state: RetryState, essential: dict[str, Scalar]) -> dict[str, Scalar]:

@@ -52,7 +52,12 @@ _PACKED = (
     "booking",
     "batchLimit",
     "resubmitId",
+    "notBefore",
+    "failedTogether",
+    "sharedPauseSeconds",
+    "searchUntil",
 )
+_TIME_ENDINGS = ("At", "Since", "Before", "Until")
 
 
 def essentials(state: RetryState, source: Source, body: bytes) -> dict[str, Scalar]:
@@ -72,19 +77,27 @@ def details(state: RetryState) -> dict[str, Scalar]:
     waits_for = prefixed(dependency=state.dependency, declared=state.declared)
     if (failure := state.last_failure) is None:
         return waits_for | prefixed(history=history, trail=trail_json(state.trail))
-    return waits_for | prefixed(
-        category=failure.category,
-        fingerprint=failure.fingerprint,
-        lastFailureAt=failure.at,
-        cause=failure.cause,
-        ambiguousSince=state.ambiguous_since,
-        suspectedBug=state.suspected_bug or None,
-        rule=failure.rule,
-        errorType=failure.error_type,
-        history=history,
-        trail=trail_json(state.trail),
-        error=failure.error,
+    return (
+        waits_for
+        | failure_in_brief(state)
+        | prefixed(
+            cause=failure.cause,
+            ambiguousSince=state.ambiguous_since,
+            suspectedBug=state.suspected_bug or None,
+            rule=failure.rule,
+            errorType=failure.error_type,
+            history=history,
+            trail=trail_json(state.trail),
+            error=failure.error,
+        )
     )
+
+
+def failure_in_brief(state: RetryState) -> dict[str, Scalar]:
+    """Enough of the latest failure to give a dead letter its reason."""
+    if (failure := state.last_failure) is None:
+        return {}
+    return prefixed(category=failure.category, fingerprint=failure.fingerprint, lastFailureAt=failure.at)
 
 
 def trail_json(trail: Sequence[Intervention]) -> str | None:
@@ -111,7 +124,7 @@ def unpacked(properties: Mapping[str, Any]) -> Mapping[str, Any]:
     """The properties, with the values of `packed` under their own names."""
     try:
         values = {
-            name: datetime.fromtimestamp(value, UTC) if value and name.endswith(("At", "Since")) else value
+            name: datetime.fromtimestamp(value, UTC) if value and name.endswith(_TIME_ENDINGS) else value
             for name, value in zip(_PACKED, json.loads(properties[PREFIX + "packed"]), strict=False)
         }
     except _DAMAGE:

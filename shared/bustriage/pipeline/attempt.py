@@ -38,6 +38,8 @@ class Received:
         self._time.note_past(delivery.enqueued_at)
         # By this machine's clock, which unlike `now` is never corrected in the middle of a delivery.
         self._began = runtime.clock.now()
+        # A session's message has no room for its state, so it cannot go on in another delivery.
+        self.is_too_full = False
 
     def now(self) -> datetime:
         return self._time.now()
@@ -78,6 +80,8 @@ class Received:
         endpoint, delivery = self.endpoint, self.delivery
         if endpoint.retry_queue:
             return Deadlines(is_last_delivery=delivery.delivery_count >= endpoint.policy.max_delivery_count)
+        if self.is_too_full:
+            return Deadlines(lock_window_end=self.waits_until)
         last_chance = endpoint.limits.last_chance_in_session(delivery, self.received_at, endpoint.policy)
         return Deadlines(lock_window_end=last_chance)
 

@@ -34,6 +34,7 @@ from bustriage.policy.incidents import Status
 from bustriage.policy.waits import requested_wait
 
 _BUG = "Taken for a bug: it failed for the whole bug window while other messages succeeded"
+_TOO_FULL = "Its properties leave no room for its retry state"
 _NOTES = {
     Work.COMMITTED: "Its work is committed, so no hook ran. A resubmit only sends what is unsent",
     Work.UNKNOWN: "The inbox could not say whether its work is committed, so no hook ran. A resubmit is safe",
@@ -90,7 +91,9 @@ async def _carry_out(attempt: Attempt, result: Undone, decision: Wait | DeadLett
     """The decision changes only if the message can no longer be made to wait."""
     received, policy = attempt.received, attempt.route.policy
     if isinstance(decision, DeadLetter):
-        return await _dead_letter(attempt, decision, call, _BUG if decision.is_bug else None)
+        return await _dead_letter(
+            attempt, decision, call, _BUG if decision.is_bug else _TOO_FULL if received.is_too_full else None
+        )
     if received.deadlines.is_in_session:
         # It waits under the lock that it has.
         return Settled(decision, settling.SETTLED)

@@ -179,7 +179,7 @@ def _out_of_time(situation: Situation) -> Stop:
 def _give_up_uncalled(state: RetryState, stop: Stop, now: datetime) -> DeadLetter:
     """With the latest failure that the message remembers, if it has had one."""
     last = state.last_failure
-    if not (last and state.history and last.category in Category.__members__):
+    if not (last and last.category in Category.__members__):
         text = (
             f"It was still waiting for {state.dependency}" if state.declared else "The work is not finished"
         )
@@ -187,7 +187,7 @@ def _give_up_uncalled(state: RetryState, stop: Stop, now: datetime) -> DeadLette
     failure = Classification(
         category=Category(last.category),
         action=Action.RETRY,
-        message=state.history[-1].error,
+        message=state.history[-1].error if state.history else "There was no room to keep the error's text",
         rule=last.rule,
         error_type=last.error_type,
         fingerprint=last.fingerprint,

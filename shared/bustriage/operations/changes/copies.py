@@ -9,7 +9,14 @@ from typing import Any
 from uuid import uuid4
 
 from bustriage.messages.copy_ids import released_id
-from bustriage.messages.message import MAX_PROPERTY_BYTES, Message, Source, properties_size
+from bustriage.messages.message import (
+    MAX_PROPERTY_BYTES,
+    REASON_BYTES,
+    Message,
+    Source,
+    leave_less_than,
+    properties_size,
+)
 from bustriage.messages.properties import (
     PREFIX,
     essentials,
@@ -111,5 +118,9 @@ def _with_trail(
     brief = [each._replace(history=first_and_latest(each.history, _FEW_ATTEMPTS)) for each in whole]
     trails: list[Sequence[Intervention]] = [whole, brief, [entry._replace(history=())], []]
     for trail in trails:
-        if properties_size(added := prefixed(trail=trail_json(trail))) <= MAX_PROPERTY_BYTES:
-            yield replace(message, properties={**properties, **added})
+        form = replace(message, properties={**properties, **(added := prefixed(trail=trail_json(trail)))})
+        # If it fails again, its dead letter needs a reason.
+        if properties_size(added) <= MAX_PROPERTY_BYTES and not leave_less_than(
+            REASON_BYTES, form.properties
+        ):
+            yield form

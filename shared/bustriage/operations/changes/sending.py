@@ -138,7 +138,8 @@ class CopySender:
 
     async def send(self, letter: Letter, forms: Callable[[datetime], Iterator[Message]]) -> Letter | None:
         """The copy, if the broker has it. It drops only a repeat of one that it has had before."""
-        queue, why = str(self.plan.handlers[letter.source].destination.entity), ""
+        queue = str(self.plan.handlers[letter.source].destination.entity)
+        why = str(SendError(queue, SendProblem.TOO_LARGE))
         for message in forms(self._clock.now()):
             if _would_be_altered(message):
                 why = "the SDK would alter its body"

@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 from azure.core.exceptions import AzureError
 
-from bustriage.messages.properties import read_trail
+from bustriage.messages.properties import PREFIX, read_trail
 from bustriage.operations.letters.letter import Letter
 from bustriage.operations.namespace.connection import Namespace
 from bustriage.operations.namespace.location import Location, Queue
@@ -49,7 +49,10 @@ class Watched:
 
     def could_have_become(self, letter: Letter) -> bool:
         """A message that was once handled twice may have a twin that died before this was sent."""
-        return max(letter.time, letter.enqueued_at) >= self.at or _interventions(letter) >= self.interventions
+        is_later = max(letter.time, letter.enqueued_at) >= self.at
+        # A letter with no room for its trail has a blank one, and may lack its time too.
+        cannot_tell = letter.message.properties.get(PREFIX + "trail") == ""
+        return is_later or cannot_tell or _interventions(letter) >= self.interventions
 
 
 @dataclass

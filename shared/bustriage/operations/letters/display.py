@@ -8,10 +8,10 @@ from itertools import islice, takewhile, zip_longest
 from operator import eq
 from typing import Any
 
-from bustriage.messages.binary_properties import as_given
 from bustriage.messages.body import Body
 from bustriage.messages.json_text import BodyError, as_json, indented
 from bustriage.messages.message import SYSTEM_PROPERTIES, Message
+from bustriage.operations.letters.property_values import shown
 from bustriage.operations.wording import cut
 
 MAX_LINES = 100
@@ -56,13 +56,13 @@ def formatted(body: Body, *, whole: bool = False) -> FormattedBody:
         lines = iter(re.split(r"\r?\n", body.text))
     if whole:
         return FormattedBody(summary, list(lines), is_whole=True)
-    shown, room, is_whole = list[str](), MAX_CHARACTERS, True
+    kept, room, is_whole = list[str](), MAX_CHARACTERS, True
     for line in lines:
-        if room <= 0 or len(shown) == MAX_LINES:
-            return FormattedBody(summary, shown, is_whole=False)
-        shown.append(cut(line, _LONGEST_LINE))
-        room, is_whole = room - len(shown[-1]), is_whole and shown[-1] == line
-    return FormattedBody(summary, shown, is_whole)
+        if room <= 0 or len(kept) == MAX_LINES:
+            return FormattedBody(summary, kept, is_whole=False)
+        kept.append(cut(line, _LONGEST_LINE))
+        room, is_whole = room - len(kept[-1]), is_whole and kept[-1] == line
+    return FormattedBody(summary, kept, is_whole)
 
 
 def diff(before: Message, after: Message) -> list[str]:
@@ -116,9 +116,7 @@ def _common_start(one: Sequence[str], other: Sequence[str]) -> int:
 
 
 def _lines(place: str, old: Any, new: Any) -> list[str]:
-    texts = {
-        sign: as_json(as_given(value)) for sign, value in (("-", old), ("+", new)) if value is not _ABSENT
-    }
+    texts = {sign: as_json(shown(value)) for sign, value in (("-", old), ("+", new)) if value is not _ABSENT}
     # A long value is shown from just before where it differs.
     same = _common_start(*texts.values()) if len(texts) == 2 else 0
     skip = same - _CONTEXT if same > _LONGEST_CHANGE - _CONTEXT else 0

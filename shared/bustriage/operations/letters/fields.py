@@ -6,10 +6,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from bustriage.messages.binary_properties import as_given
 from bustriage.messages.json_text import STRING, BodyError
 from bustriage.messages.message import SYSTEM_PROPERTIES
 from bustriage.operations.letters.letter import Letter
+from bustriage.operations.letters.property_values import shown
 from bustriage.operations.problems import OperationError
 
 EVERY = "*"
@@ -65,7 +65,7 @@ class Field:
 
     def value(self, letter: Letter) -> Any:
         """To show. None if the letter has no such field, and a list for a path with `*`."""
-        values = list(map(as_given, self.values(letter)))
+        values = list(map(shown, self.values(letter)))
         return values if values and EVERY in self.steps else next(iter(values), None)
 
 

@@ -11,12 +11,12 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
-from bustriage.messages.binary_properties import as_given
 from bustriage.messages.json_text import BodyError, Number, as_json, as_text, parse_json
 from bustriage.messages.properties import PREFIX
 from bustriage.operations.letters.causes import reason_shape
 from bustriage.operations.letters.fields import Field, split_assignment
 from bustriage.operations.letters.letter import Letter
+from bustriage.operations.letters.property_values import spellings, time_in
 from bustriage.operations.problems import OperationError
 
 TIME_FILTERS = ("since", "until", "enqueued-since", "enqueued-until")
@@ -68,6 +68,9 @@ class Condition:
         return bool(values) and any(map(self._equals, values)) != self.is_negated
 
     def _equals(self, value: Any) -> bool:
+        is_property = self.field.root == "properties"
+        if is_property and (time := time_in(self.wanted.strip('"'))) and time == time_in(value):
+            return True
         if isinstance(value, bool | UUID | None):
             return as_text(value) == self.wanted.lower()
         if isinstance(value, Number | int | float | Decimal):
@@ -79,7 +82,7 @@ class Condition:
         return any(
             text in (self.wanted, self.wanted.strip())
             or (type(self._as_json) is str and text == self._as_json)
-            for text in _texts(value)
+            for text in (spellings(value) if is_property else [as_text(value)])
         )
 
     @cached_property
@@ -160,17 +163,12 @@ def searchable(letter: Letter) -> str:
     message = letter.message
     # Not bustriage's own properties, whose hashes and times would match digits by chance.
     theirs = (value for name, value in message.properties.items() if not name.startswith(PREFIX))
-    parts = [text for value in theirs for text in _texts(value)]
+    parts = [text for value in theirs for text in spellings(value)]
     parts += filter(None, (message.subject, message.correlation_id, message.session_id))
     parts += letter.message_id, letter.description, letter.dependency or ""
     with suppress(BodyError):
         parts.append(letter.body.searchable())
     return folded("\0".join(parts))
-
-
-def _texts(value: object) -> list[str]:
-    """A handler sees bytes as base64, and a retry copy may have either form."""
-    return [as_text(value), as_given(value)] if isinstance(value, bytes) else [as_text(value)]
 
 
 def category_names(letter: Letter) -> set[str]:

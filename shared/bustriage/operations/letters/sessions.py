@@ -50,7 +50,8 @@ class Session:
             if self.has_letters:
                 waits_for = self.parked and self.parked.own("waitsFor")
                 name = f"Message {waits_for}" if waits_for else "The message"
-                return f"{name} that failed is not among its letters: a resume is unfinished, or it was moved"
+                why = "it was skipped or moved, or a resume is unfinished"
+                return f"{name} that failed is not among its letters: {why}"
             return "A resume was not finished"
         if first.category == PARKED:
             return f"Message {first.message_id} was sent back, and waits for a resume"

@@ -39,6 +39,9 @@ async def deliver_in_session(received: Received, run: RunAttempt) -> Record:
         if wait and (record := await _wait(received, wait)):
             return publish(received, record)
         attempt = Attempt(received, wait.state if wait else state, order)
+        if wait and received.is_too_full:
+            # Its wait was cut short, so it ends without another call.
+            attempt.state = attempt.state._replace(not_before=wait.at)
         # Lost locks count as attempts, but never use up the last.
         attempts = min(attempt.state.attempts, attempt.route.policy.max_attempts - 1)
         attempt.state = attempt.state._replace(attempts=attempts)

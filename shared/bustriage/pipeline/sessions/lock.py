@@ -18,11 +18,15 @@ async def wait_in_place(received: Received, wait: Wait) -> Settlement | None:
     """If this delivery cannot last that long, the message is abandoned with its state instead."""
     # Lost locks may have used up the deliveries that the wait was planned over.
     until = min(wait.at, received.deadlines.lock_window_end or wait.at)
-    if await keep_lock(received, min(until, received.waits_until)) and until <= received.waits_until:
+    has_lock = await keep_lock(received, min(until, received.waits_until))
+    if has_lock and until <= received.waits_until:
+        return None
+    properties = abandon_properties(await as_stored(received), received.endpoint.source, wait.state, until)
+    if has_lock and properties is None:
+        received.is_too_full = True
         return None
     # Even if the lock seems lost: only the lock token tells for sure, and it saves the state if not.
-    properties = abandon_properties(await as_stored(received), received.endpoint.source, wait.state, until)
-    settlement = await settling.abandon(received.runtime, received.delivery.lock_token, properties)
+    settlement = await settling.abandon(received.runtime, received.delivery.lock_token, properties or {})
     return settlement._replace(is_abandoned=True)
 
 

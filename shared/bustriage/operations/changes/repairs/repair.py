@@ -14,6 +14,7 @@ from bustriage.messages.json_text import DECODER, BodyError, Number, parse_stric
 from bustriage.messages.message import Message
 from bustriage.messages.properties import producer_properties
 from bustriage.operations.letters.fields import EVERY, Field, indexes_named, keys_named, split_assignment
+from bustriage.operations.letters.property_values import is_time, time_in, time_like
 from bustriage.operations.problems import OperationError
 
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -96,6 +97,10 @@ class Assignment:
 
     def _scalar(self, old: Any) -> Any:
         """A property's new value. It keeps the old one's AMQP type, by which a .NET consumer reads it."""
+        if is_time(old) and not self.is_json:
+            if not (time := time_in(self.value.strip('"'))):
+                raise BodyError("has a time there. Give one such as 2026-01-31T14:00Z")
+            return type(old)(time_like(old, time))
         is_number = isinstance(old, int | float) and not isinstance(old, bool)
         new = json.loads(
             self._written(Number(old) if is_number else old if isinstance(old, bool | None) else "")

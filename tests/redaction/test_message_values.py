@@ -1,7 +1,7 @@
 """Whatever stands in the message is masked in its errors, however either spells it."""
 
 import json
-from base64 import b64encode
+from base64 import b64encode, encodebytes, urlsafe_b64encode
 
 import pytest
 
@@ -98,3 +98,26 @@ def test_a_value_that_the_handler_decodes_from_base64(place, name, value):
     body = {name: b64encode(inner.encode()).decode()} if "body" in place else {}
     result = rig_for(handler).deliver("jobs", body, properties={} if body else {name: value.encode()})
     assert result.dead_letter.description == "[Attempt 1] Refused [redacted]"
+
+
+NAME = "Zbigniew Kowalczyk"
+IN_BASE64 = b64encode(NAME.encode() + b"!").decode()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"<a><d>{IN_BASE64}</d></a>",
+        f"a,b\n1,{IN_BASE64}\n",
+        IN_BASE64,
+        json.dumps({"d": IN_BASE64.rstrip("=")}),
+        json.dumps({"d": f"data:text/plain;base64,{IN_BASE64}"}),
+        json.dumps({"auth": f"Basic {IN_BASE64}"}),
+        json.dumps({"d": urlsafe_b64encode(f"???>>> {NAME}".encode()).decode()}),
+        json.dumps({"d": encodebytes(("x " * 26 + NAME).encode()).decode()}),
+        json.dumps({"d": b64encode(NAME.encode("utf-16")).decode()}),
+        json.dumps({"d": b64encode(b"\xff\x12" + NAME.encode()).decode()}),
+    ],
+)
+def test_base64_in_any_place_and_dialect(body):
+    assert message(f"Refused {NAME}", body) == "Refused [redacted]"

@@ -3,8 +3,9 @@
 import html
 import json
 import re
-from base64 import b64decode
+from base64 import urlsafe_b64decode
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from bustriage.redaction.vocabulary import common_share
 
@@ -12,20 +13,27 @@ _XML = re.compile(r"""([\w.-]{1,60}+)=(?:"([^"<]*+)"|'([^'<]*+)')|(?:<([\w:.-]{1
 _CELL_BREAK = re.compile(r"[,;\t|]|&(?=\w{1,40}=)")
 _NAMED = re.compile(r"""[\s{\[]*+"?([A-Za-z_]\w{0,40}+)"?(?:=|: |(?<="):)(.*)""")
 _PERSON_AS_KEY = re.compile(r"[ @]|^[A-Z][a-z]+$")
-_BASE64 = re.compile(r"[A-Za-z0-9+/]{6,}+={0,2}")
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{6}[A-Za-z0-9+/_\r\n-]*+")
+_READABLE = re.compile(rb"[ -~]{6,}+")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
 def fields_of(content: object) -> Iterator[tuple[str, str]]:
-    """JSON, XML or base64 in a text is read too, at any depth. A value with no name has an empty one."""
-    pending: list[tuple[str | None, object]] = [(None, content)]
+    """JSON or XML in a text is read too, and so is base64. A value with no name has an empty one."""
+    for name, value in _plain_fields(None, content):
+        yield name, value
+        # In plain text, what comes before the padding has been read as a name.
+        for text in _texts_in_base64(value.strip("=") or name):
+            yield from _plain_fields(name, text)
+
+
+def _plain_fields(outer_name: str | None, content: object) -> Iterator[tuple[str, str]]:
+    pending = [(outer_name, content)]
     while pending:
         name, value = pending.pop()
         if isinstance(value, bytes):
             value = value.decode(json.detect_encoding(value), errors="replace")
         if isinstance(value, str):
-            if decoded := _text_in_base64(value):
-                pending.append((name, decoded))
             if (parsed := _json(value)) is not None:
                 pending.append((name or "", parsed))
             elif value.lstrip().startswith("<"):
@@ -53,12 +61,19 @@ def _json(text: str) -> object:
         return None
 
 
-def _text_in_base64(text: str) -> str | None:
-    """A binary property reaches the handler in this form."""
-    try:
-        return b64decode(text).decode() if _BASE64.fullmatch(text) else None
-    except ValueError:
-        return None
+def _texts_in_base64(text: str) -> Iterator[str]:
+    """In any dialect. A binary property reaches the handler in this form."""
+    for run in _BASE64.findall(text):
+        # Words and GUIDs have no capital inside, while encoded text nearly always has.
+        if run[1:].islower() or run.isdigit():
+            continue
+        with suppress(ValueError):
+            # Without its zeros, UTF-16 reads as the other encodings do.
+            raw = urlsafe_b64decode(run + "==").replace(b"\0", b"")
+            try:
+                yield raw.decode()
+            except UnicodeDecodeError:
+                yield from (part.decode() for part in _READABLE.findall(raw))
 
 
 def _xml_fields(text: str) -> Iterator[tuple[str, str]]:

@@ -323,6 +323,7 @@ def as_sent(value):
     ("stored", "in_a_copy", "written"),
     [
         (b"ABC", "QUJD", "ABC"),
+        (UUID(int=10), str(UUID(int=10)), str(UUID(int=10)).upper()),
         (AT, "2026-01-02T03:04:05Z", "2026-01-02T05:04:05+02:00"),
         (AS_DOTNET, "2026-01-02T03:04:05+00:00", "2026-01-02T03:04:05Z"),
     ],

@@ -2,6 +2,8 @@
 
 from contextlib import ExitStack
 
+import pytest
+
 from bustriage.messages.message import Message
 from tests.support import app_for
 from tests.support.listening import listening
@@ -70,3 +72,24 @@ def test_the_next_skip_drops_the_one_that_the_last_resume_stopped_at(open_bank):
     bank.settle()
     bank.resume("--skip")
     assert (bank.applied, bank.letters) == ({"a": [1, 2]}, set())
+
+
+@pytest.mark.parametrize("first", ["", "--skip"], ids=["first is mended", "first is skipped"])
+@pytest.mark.parametrize(("then", "applied"), [("--skip", [3]), ("--set properties.a=short", [2, 3])])
+def test_a_parked_message_that_is_too_large_to_send_can_be_skipped_or_made_smaller(
+    open_bank, first, then, applied
+):
+    bank, full = open_bank(), dict.fromkeys("ab", "-" * 32_570)
+    bank.broken = {1}
+    bank.feed(1)
+    bank.sent += 1
+    bank.call(bank.broker.send, "jobs", numbered(2, {"session": "a"}, session_id="a", properties=full))
+    bank.feed(1)
+    bank.broken = set()
+    for options in first, "":
+        assert "cannot go on past message m2" in bank.resume(options, code=1).stderr
+        bank.settle()
+        assert "Message m2 could not be sent again" in bank.run("sessions list jobs").stdout
+    bank.resume(then)
+    bank.feed(1)
+    assert (bank.applied["a"], bank.letters) == ([1] * (not first) + applied + [4], set())

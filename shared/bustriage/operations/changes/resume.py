@@ -122,7 +122,7 @@ class Resume(SendingPlan):
             return
         self._first = name
         # One that the handler was called for had nothing before it.
-        if not failed[0].own("stopReason"):
+        if not (failed[0].own("stopReason") or any(each.is_stuck for each in self.sessions)):
             self.notes.append(
                 f"Message {failed[0].message_id} is the earliest that failed among the letters. "
                 "If the app waits for an earlier one that is gone, it is neither dropped nor changed."

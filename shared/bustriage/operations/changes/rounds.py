@@ -62,6 +62,7 @@ class Rounds:
         self._sent: dict[str, set[str]] = {each.id: set() for each in sessions}
         self._openings: dict[str | None, Letter] = {}
         self._not_active: dict[str, int] = {}
+        self._stuck = {each.id for each in sessions if each.is_stuck}
         self._had_letters = set[str]()
         self._idle_rounds = dict.fromkeys(self._sent, 0)
         self._counted = {key for each in sessions for key in each.keys}
@@ -148,7 +149,7 @@ class Rounds:
     def _gone_unasked(self, session: str, letters: list[Letter]) -> str | None:
         """The id of the message that the app waits for, if a replay would pass over it unasked."""
         opening = self._openings.get(session)
-        if not (opening and opening.awaited_number):
+        if not (opening and opening.awaited_number) or session in self._stuck:
             return None
         there = (each.first_sequence_number for each in letters if _role(each) is not Role.RECEIPT)
         if opening.awaited_number in there:
@@ -176,8 +177,8 @@ class Rounds:
             except RepairError as error:
                 text = f"Session {session} cannot go on past message {letter.message_id}. {error}"
                 self._job.tally.problems.append(OperationError(text))
-                if self._sent[session]:
-                    # A copy may yet fail. This tells the next run which message its user has heard of.
+                if self._sent[session] or _role(letter) is Role.PARKED:
+                    # No failure marks it, or a copy may yet fail. This tells the next run where it stopped.
                     await self._ask(session, OPENING, about=letter.identity)
                     del self._awaited[session]
                 await self._remove(to_remove + _receipts(letters))

@@ -18,6 +18,7 @@ from bustriage.operations.letters.fields import Field, split_assignment
 from bustriage.operations.letters.letter import Letter
 from bustriage.operations.letters.property_values import spellings, time_in
 from bustriage.operations.problems import OperationError
+from bustriage.redaction.identifiers import GUID
 
 TIME_FILTERS = ("since", "until", "enqueued-since", "enqueued-until")
 FILTERS = (
@@ -71,8 +72,8 @@ class Condition:
         is_property = self.field.root == "properties"
         if is_property and (time := time_in(self.wanted.strip('"'))) and time == time_in(value):
             return True
-        if isinstance(value, bool | UUID | None):
-            return as_text(value) == self.wanted.lower()
+        if isinstance(value, bool | UUID | None) or (is_property and re.fullmatch(GUID, self.wanted)):
+            return as_text(value).lower() == self.wanted.lower()
         if isinstance(value, Number | int | float | Decimal):
             with suppress(InvalidOperation):
                 return Decimal(str(value)) == Decimal(self.wanted)

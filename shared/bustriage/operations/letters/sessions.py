@@ -6,6 +6,7 @@ from datetime import datetime
 
 from bustriage.classification.description import MAX_MESSAGE
 from bustriage.messages.sessions import PARKED, Role, role_of
+from bustriage.messages.state import OPENING
 from bustriage.operations.letters.causes import without_secrets
 from bustriage.operations.letters.letter import Letter
 from bustriage.redaction.redact import redact
@@ -23,14 +24,23 @@ class Session:
     has_letters: bool = False
     # Its earliest parked letter, which names the message that it waits for.
     parked: Letter | None = None
+    # The identities of the letters that an unfinished resume began with, or could not send.
+    stopped_at: set[str | None] = field(default_factory=set)
 
     @property
     def first(self) -> Letter | None:
         """The message that it waits for. None if that was not read, even though a later one has died too."""
         failed, parked = self.failed, self.parked
-        if not (failed and parked and parked.first_sequence_number < failed.first_sequence_number):
+        if not parked or (failed and failed.first_sequence_number <= parked.first_sequence_number):
             return failed
-        return failed if parked.awaited_number in (None, 0, failed.first_sequence_number) else None
+        if parked.identity in self.stopped_at:
+            return parked
+        return failed if failed and parked.awaited_number in (None, 0, failed.first_sequence_number) else None
+
+    @property
+    def is_stuck(self) -> bool:
+        """A resume got past the message that failed, and came to a parked one that it cannot send."""
+        return self.parked is not None and self.first is self.parked
 
     @property
     def state(self) -> str:
@@ -53,6 +63,10 @@ class Session:
                 why = "it was skipped or moved, or a resume is unfinished"
                 return f"{name} that failed is not among its letters: {why}"
             return "A resume was not finished"
+        if self.is_stuck:
+            return (
+                f"Message {first.message_id} could not be sent again, so it has to be made smaller or skipped"
+            )
         if first.category == PARKED:
             return f"Message {first.message_id} was sent back, and waits for a resume"
         if not first.description:
@@ -74,6 +88,8 @@ class Sessions:
         if role is not Role.RECEIPT:
             session.keys.add(letter.idempotency_key)
             session.has_letters = True
+        elif letter.replay == OPENING:
+            session.stopped_at.add(letter.message.correlation_id)
         # Of the receipts, only the latest still holds.
         session.is_held = session.has_letters or letter.own("holds") is not False
         # The message that failed may have been sent back, and parked since.

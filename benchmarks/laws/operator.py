@@ -8,9 +8,10 @@ from functools import partial
 from random import Random
 
 from benchmarks.laws.history import History
-from bustriage.messages.message import Source, are_too_large
+from bustriage.messages.message import Source
 from bustriage.messages.properties import PREFIX, read_replay
 from bustriage.messages.sessions import Role, role_of
+from bustriage.messages.sizes import are_too_large
 from bustriage.messages.state import OPENING, Replay
 from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted
 from bustriage.operations.changes.plan import Sending

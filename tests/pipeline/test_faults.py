@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 from bustriage import Category, Context, MessageProcessingError, Policy
-from bustriage.messages.message import MAX_MESSAGE_BYTES
+from bustriage.messages.sizes import MAX_MESSAGE_BYTES
 from bustriage.sandbox import binding
 from bustriage.sandbox.entity import Refusal
 from tests.support import outage, raising, sandbox_for

@@ -11,7 +11,7 @@ import pytest
 from benchmarks.dependencies import STEADY, over_the_rate
 from benchmarks.workloads import RECYCLED
 from bustriage import Category, Context, MessageProcessingError, Triage
-from bustriage.messages.message import MAX_MESSAGE_BYTES
+from bustriage.messages.sizes import MAX_MESSAGE_BYTES
 from bustriage.testing import Sandbox
 from tests.support import sandbox_for
 from tests.support.rig import rig_for

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from bustriage.messages.json_text import as_text
-from bustriage.messages.message import MAX_MESSAGE_BYTES, MAX_PROPERTY_BYTES, Message, properties_size
+from bustriage.messages.message import Message
 from bustriage.messages.properties import producer_properties
+from bustriage.messages.sizes import MAX_MESSAGE_BYTES, MAX_PROPERTY_BYTES, properties_size
 
 # A word or an id is often valid base64 by chance, and so little gains almost no room as bytes.
 _LEAST_BASE64 = 128

@@ -8,22 +8,7 @@ from typing import NamedTuple, Self
 
 from bustriage.classification.classifier import Classification
 from bustriage.messages.copy_ids import id_after
-from bustriage.messages.message import (
-    DESCRIPTION,
-    HEADROOM,
-    MAX_MESSAGE_BYTES,
-    MAX_PROPERTIES_BYTES,
-    MAX_PROPERTY_BYTES,
-    MAX_REASON_UNITS,
-    REASON,
-    REASON_BYTES,
-    TRACE,
-    Delivery,
-    Message,
-    Source,
-    leave_less_than,
-    properties_size,
-)
+from bustriage.messages.message import DESCRIPTION, REASON, TRACE, Delivery, Message, Source
 from bustriage.messages.properties import (
     PREFIX,
     compact_json,
@@ -36,10 +21,22 @@ from bustriage.messages.properties import (
     trail_json,
 )
 from bustriage.messages.restore import is_own_copy
+from bustriage.messages.sizes import (
+    HEADROOM,
+    MAX_MESSAGE_BYTES,
+    MAX_PROPERTIES_BYTES,
+    MAX_PROPERTY_BYTES,
+    MAX_REASON_UNITS,
+    REASON_BYTES,
+    leave_less_than,
+    properties_size,
+)
 from bustriage.messages.state import RetryState
 from bustriage.redaction.redact import Scalar
 
 _SHORTEST_DESCRIPTION = 200
+# Enough for the system properties, a reason and that description.
+_ROOM_WORTH_PACKING_FOR = 1024
 
 
 class DeadLetterFields(NamedTuple):
@@ -65,8 +62,8 @@ def retry_copies(delivery: Delivery, source: Source, state: RetryState, at: date
     needed = theirs | essentials(state, source, message.body)
     if fitting := _fitting(extras, _room(message) - properties_size(needed)):
         yield replace(copy, properties=needed | fitting)
-    # A copy that left no room for a reason could only be dead-lettered by the broker.
-    if not leave_less_than(HEADROOM // 2, needed):
+    # A copy with no room for a reason could only be dead-lettered by the broker.
+    if not leave_less_than(_ROOM_WORTH_PACKING_FOR, needed):
         yield replace(copy, properties=needed)
     if not leave_less_than(REASON_BYTES, smallest := theirs | packed(state)):
         yield replace(copy, properties=smallest)

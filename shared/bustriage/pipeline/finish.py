@@ -91,9 +91,8 @@ async def _carry_out(attempt: Attempt, result: Undone, decision: Wait | DeadLett
     """The decision changes only if the message can no longer be made to wait."""
     received, policy = attempt.received, attempt.route.policy
     if isinstance(decision, DeadLetter):
-        return await _dead_letter(
-            attempt, decision, call, _BUG if decision.is_bug else _TOO_FULL if received.is_too_full else None
-        )
+        note = _TOO_FULL if received.is_too_full else None
+        return await _dead_letter(attempt, decision, call, _BUG if decision.is_bug else note)
     if received.deadlines.is_in_session:
         # It waits under the lock that it has.
         return Settled(decision, settling.SETTLED)

@@ -14,13 +14,11 @@ from bustriage.messages.message import (
     DEAD_LETTERS,
     DESCRIPTION,
     MAX_ID_LENGTH,
-    MAX_REASON_UNITS,
     PARTITION_SHIFT,
     REASON,
     Message,
-    are_too_large,
-    properties_size,
 )
+from bustriage.messages.sizes import MAX_REASON_UNITS, are_too_large, properties_size
 from bustriage.sandbox.clock import Timers
 from bustriage.sandbox.entity import (
     PARTITIONS,

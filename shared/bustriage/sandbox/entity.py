@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from bustriage.messages.message import MAX_MESSAGE_BYTES, PARTITION_SHIFT, Message
+from bustriage.messages.message import PARTITION_SHIFT, Message
+from bustriage.messages.sizes import MAX_MESSAGE_BYTES
 from bustriage.sandbox.clock import Timer
 
 PARTITIONS = 16

@@ -19,7 +19,8 @@ from bustriage.adapters.servicebus.send_backlog import SendBacklog, may_blame_on
 from bustriage.adapters.settings.app_settings import resolve
 from bustriage.adapters.settings.connection import service_bus_client
 from bustriage.classification.classifier import classify
-from bustriage.messages.message import HEADROOM, Message, are_too_large
+from bustriage.messages.message import Message
+from bustriage.messages.sizes import HEADROOM, are_too_large
 from bustriage.policy.policy import Policy
 from bustriage.ports import SendError, SendProblem
 

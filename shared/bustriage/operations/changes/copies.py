@@ -9,14 +9,7 @@ from typing import Any
 from uuid import uuid4
 
 from bustriage.messages.copy_ids import released_id
-from bustriage.messages.message import (
-    MAX_PROPERTY_BYTES,
-    REASON_BYTES,
-    Message,
-    Source,
-    leave_less_than,
-    properties_size,
-)
+from bustriage.messages.message import Message, Source
 from bustriage.messages.properties import (
     PREFIX,
     essentials,
@@ -28,6 +21,7 @@ from bustriage.messages.properties import (
     trail_json,
     unpacked,
 )
+from bustriage.messages.sizes import MAX_PROPERTY_BYTES, REASON_BYTES, leave_less_than, properties_size
 from bustriage.messages.state import (
     MAX_HISTORY_TEXT,
     Intervention,
@@ -118,9 +112,8 @@ def _with_trail(
     brief = [each._replace(history=first_and_latest(each.history, _FEW_ATTEMPTS)) for each in whole]
     trails: list[Sequence[Intervention]] = [whole, brief, [entry._replace(history=())], []]
     for trail in trails:
-        form = replace(message, properties={**properties, **(added := prefixed(trail=trail_json(trail)))})
+        added = prefixed(trail=trail_json(trail))
+        together = {**properties, **added}
         # If it fails again, its dead letter needs a reason.
-        if properties_size(added) <= MAX_PROPERTY_BYTES and not leave_less_than(
-            REASON_BYTES, form.properties
-        ):
-            yield form
+        if properties_size(added) <= MAX_PROPERTY_BYTES and not leave_less_than(REASON_BYTES, together):
+            yield replace(message, properties=together)

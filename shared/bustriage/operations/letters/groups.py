@@ -7,8 +7,8 @@ from datetime import datetime
 from bustriage.classification.categories import Category
 from bustriage.classification.description import MAX_MESSAGE
 from bustriage.messages.json_text import as_json
-from bustriage.messages.message import MAX_REASON_UNITS
 from bustriage.messages.sessions import PARKED, RECEIPT
+from bustriage.messages.sizes import MAX_REASON_UNITS
 from bustriage.operations.letters.causes import reason_shape, without_secrets
 from bustriage.operations.letters.fields import Field
 from bustriage.operations.letters.letter import Letter

@@ -64,9 +64,7 @@ class Session:
                 return f"{name} that failed is not among its letters: {why}"
             return "A resume was not finished"
         if self.is_stuck:
-            return (
-                f"Message {first.message_id} could not be sent again, so it has to be made smaller or skipped"
-            )
+            return f"Message {first.message_id} could not be sent again, so it has to be repaired or skipped"
         if first.category == PARKED:
             return f"Message {first.message_id} was sent back, and waits for a resume"
         if not first.description:

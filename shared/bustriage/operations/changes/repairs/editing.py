@@ -8,7 +8,8 @@ from difflib import SequenceMatcher
 
 from bustriage.messages.body import Body
 from bustriage.messages.json_text import TOKEN, BodyError, indented
-from bustriage.messages.message import MAX_MESSAGE_BYTES, Message
+from bustriage.messages.message import Message
+from bustriage.messages.sizes import MAX_MESSAGE_BYTES
 from bustriage.operations.changes.repairs.replacement import Replacement
 from bustriage.operations.wording import escaped
 

@@ -102,6 +102,8 @@ def test_a_value_that_the_handler_decodes_from_base64(place, name, value):
 
 NAME = "Zbigniew Kowalczyk"
 IN_BASE64 = b64encode(NAME.encode() + b"!").decode()
+# A line ends in the middle of the first name.
+WRAPPED = encodebytes(("x " * 26 + NAME).encode()).decode()
 
 
 @pytest.mark.parametrize(
@@ -111,13 +113,33 @@ IN_BASE64 = b64encode(NAME.encode() + b"!").decode()
         f"a,b\n1,{IN_BASE64}\n",
         IN_BASE64,
         json.dumps({"d": IN_BASE64.rstrip("=")}),
+        json.dumps({"d": b64encode(json.dumps({"inner": IN_BASE64}).encode()).decode()}),
+        json.dumps({"d": f"https://files.example.com/a/{IN_BASE64}"}),
+        WRAPPED,
+        "<a>" + WRAPPED.replace("\n", "\n   ") + "</a>",
         json.dumps({"d": f"data:text/plain;base64,{IN_BASE64}"}),
         json.dumps({"auth": f"Basic {IN_BASE64}"}),
         json.dumps({"d": urlsafe_b64encode(f"???>>> {NAME}".encode()).decode()}),
-        json.dumps({"d": encodebytes(("x " * 26 + NAME).encode()).decode()}),
+        json.dumps({"d": WRAPPED}),
         json.dumps({"d": b64encode(NAME.encode("utf-16")).decode()}),
         json.dumps({"d": b64encode(b"\xff\x12" + NAME.encode()).decode()}),
     ],
 )
 def test_base64_in_any_place_and_dialect(body):
     assert message(f"Refused {NAME}", body) == "Refused [redacted]"
+
+
+@pytest.mark.parametrize(("name", "value"), [("cvv", "737"), ("password", "Bob")])
+def test_a_short_secret_in_base64(name, value):
+    assert (
+        message(f"Refused {value}", json.dumps({name: b64encode(value.encode()).decode()}))
+        == "Refused [redacted]"
+    )
+
+
+@pytest.mark.parametrize("name", ["apiKey", "password", "clientSecret", "nationalId"])
+@pytest.mark.parametrize("spelling", [str.lower, str.upper])
+def test_a_guid_in_a_secret_or_personal_field(name, spelling):
+    private, order = "3f9c2a71-b0de-4c1a-9d2e-1234567890ab", "7d1e55c0-0a4b-4f6e-8c3d-ba0987654321"
+    body = json.dumps({name: private, "orderId": order})
+    assert message(f"Refused {spelling(private)} for {order}", body) == f"Refused [redacted] for {order}"

@@ -13,18 +13,19 @@ _XML = re.compile(r"""([\w.-]{1,60}+)=(?:"([^"<]*+)"|'([^'<]*+)')|(?:<([\w:.-]{1
 _CELL_BREAK = re.compile(r"[,;\t|]|&(?=\w{1,40}=)")
 _NAMED = re.compile(r"""[\s{\[]*+"?([A-Za-z_]\w{0,40}+)"?(?:=|: |(?<="):)(.*)""")
 _PERSON_AS_KEY = re.compile(r"[ @]|^[A-Z][a-z]+$")
-_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{6}[A-Za-z0-9+/_\r\n-]*+")
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{3,}+(?:\r?\n[ \t]*+[A-Za-z0-9+/_-]++)*+")
 _READABLE = re.compile(rb"[ -~]{6,}+")
+_MOST_LAYERS = 3
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
-def fields_of(content: object) -> Iterator[tuple[str, str]]:
+def fields_of(content: object, outer_name: str | None = None, layers: int = 0) -> Iterator[tuple[str, str]]:
     """JSON or XML in a text is read too, and so is base64. A value with no name has an empty one."""
-    for name, value in _plain_fields(None, content):
+    for name, value in _plain_fields(outer_name, content):
         yield name, value
         # In plain text, what comes before the padding has been read as a name.
-        for text in _texts_in_base64(value.strip("=") or name):
-            yield from _plain_fields(name, text)
+        for text in _texts_in_base64(value.strip("=") or name) if layers < _MOST_LAYERS else ():
+            yield from fields_of(text, name, layers + 1)
 
 
 def _plain_fields(outer_name: str | None, content: object) -> Iterator[tuple[str, str]]:
@@ -40,6 +41,8 @@ def _plain_fields(outer_name: str | None, content: object) -> Iterator[tuple[str
                 yield from _xml_fields(value)
             elif name is None:
                 yield from _text_fields(value)
+                if _BASE64.fullmatch(value.strip().rstrip("=")):
+                    yield "", value
             else:
                 yield name, value
         elif isinstance(value, Mapping):
@@ -63,9 +66,11 @@ def _json(text: str) -> object:
 
 def _texts_in_base64(text: str) -> Iterator[str]:
     """In any dialect. A binary property reaches the handler in this form."""
-    for run in _BASE64.findall(text):
-        # Words and GUIDs have no capital inside, while encoded text nearly always has.
-        if run[1:].islower() or run.isdigit():
+    runs = _BASE64.findall(text)
+    # In a URL, a slash comes before it.
+    for run in {*runs, *(run.rpartition("/")[2] for run in runs)}:
+        # Encoded text nearly always has a capital.
+        if run.islower() or run.isdigit():
             continue
         with suppress(ValueError):
             # Without its zeros, UTF-16 reads as the other encodings do.

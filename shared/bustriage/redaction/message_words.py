@@ -41,6 +41,7 @@ class MessageWords:
         self._pairs = set[tuple[str, str]]()
         # Private even if they are common words, as the surname Page is.
         self._personal, self._secret = set[str](), set[str]()
+        self._private_guids = set[str]()
         self._figures = Figures()
         for name, value in {*fields_of(body[:MAX_BODY]), *fields_of(properties)}:
             self._add(name, value)
@@ -60,7 +61,7 @@ class MessageWords:
         spans = [*self._figures.spans(text), *filter(None, map(self._private_span, self._runs(text)))]
         if not spans:
             return text
-        ids = (m.span() for m in _NAME.finditer(text) if m[0] in self._ids or re.fullmatch(GUID, m[0]))
+        ids = (m.span() for m in _NAME.finditer(text) if self._is_an_id(m[0]))
         hosts = list(_HOST.finditer(text))
         stays = {at for span in (*ids, *(host.span(2) for host in hosts)) for at in range(*span)}
         subdomains = {at for host in hosts for at in range(*host.span(1))}
@@ -73,6 +74,11 @@ class MessageWords:
                 parts += [text[done:start], MASK[1:-1] if start in subdomains else MASK]
                 done = end
         return "".join(parts) + text[done:]
+
+    def _is_an_id(self, text: str) -> bool:
+        return text.lower() not in self._private_guids and (
+            text in self._ids or bool(re.fullmatch(GUID, text))
+        )
 
     def _runs(self, text: str) -> Iterator[list[re.Match[str]]]:
         """The words of `text`, grouped where they follow each other in a value too."""
@@ -121,6 +127,8 @@ class MessageWords:
             self._ids.add(value)
             self._harmless.add(value)
             return
+        if is_secret or is_personal:
+            self._private_guids.update(re.findall(GUID, value.lower()))
         value = _ORIGIN.sub("", value) if "@" in value or "://" in value else value
         self._figures.add(value)
         words = _folded_words(value)

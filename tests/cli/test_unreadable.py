@@ -93,3 +93,20 @@ def test_a_parked_message_that_is_too_large_to_send_can_be_skipped_or_made_small
     bank.resume(then)
     bank.feed(1)
     assert (bank.applied["a"], bank.letters) == ([1] * (not first) + applied + [4], set())
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+def test_a_message_that_fails_again_ahead_of_one_that_is_too_large_is_the_next_to_be_skipped(open_bank, kind):
+    bank, full = open_bank(kind), dict.fromkeys("ab", "-" * 32_570)
+    bank.broken = {1}
+    bank.feed(1)
+    bank.sent += 1
+    bank.call(bank.broker.send, bank.inlet, numbered(2, {"session": "a"}, session_id="a", properties=full))
+    bank.feed(1)
+    result = bank.resume(code=1)
+    assert ("1 failed again" in result.stdout, "held again, by message m1" in result.stderr) == (True, True)
+    bank.settle()
+    assert not any(letter.lock_token for letter in bank.letters)
+    assert "cannot go on past message m2" in bank.resume("--skip", code=1).stderr
+    bank.resume("--skip")
+    assert (bank.applied, bank.letters) == ({"a": [3]}, set())

@@ -63,6 +63,8 @@ class Rounds:
         self._openings: dict[str | None, Letter] = {}
         self._not_active: dict[str, int] = {}
         self._stuck = {each.id for each in sessions if each.is_stuck}
+        # In this run, it has come to a message that it cannot send.
+        self._cut_short = set[str]()
         self._had_letters = set[str]()
         self._idle_rounds = dict.fromkeys(self._sent, 0)
         self._counted = {key for each in sessions for key in each.keys}
@@ -120,6 +122,12 @@ class Rounds:
             return
         if closing_id:
             back = [each for each in messages if each.idempotency_key in self._sent[session]]
+            if session in self._cut_short:
+                again = [each for each in back if _role(each) is Role.FAILED]
+                self._end(session, back, again, receipt)
+                # A message that has failed again comes first, so then it does not matter where this stopped.
+                await self._remove([each for each in _receipts(letters) if again or each is not receipt])
+                return
             self._idle_rounds[session] += not messages
             if _says_lifted(receipt) or failed or self._idle_rounds[session] > _MOST_IDLE_ROUNDS:
                 self._end(session, back, failed, receipt)
@@ -178,10 +186,12 @@ class Rounds:
                 text = f"Session {session} cannot go on past message {letter.message_id}. {error}"
                 self._job.tally.problems.append(OperationError(text))
                 if self._sent[session] or _role(letter) is Role.PARKED:
-                    # No failure marks it, or a copy may yet fail. This tells the next run where it stopped.
+                    # Its receipt comes after the copies end, and tells the next run where this stopped.
                     await self._ask(session, OPENING, about=letter.identity)
-                    del self._awaited[session]
-                await self._remove(to_remove + _receipts(letters))
+                    self._cut_short.add(session)
+                else:
+                    to_remove += _receipts(letters)
+                await self._remove(to_remove)
                 return
             to_remove.append(letter)
         await self._ask(session, saw._replace(is_closing=True))
@@ -272,7 +282,7 @@ class Rounds:
         if failed:
             why = f"by message {failed[0].message_id} ({failed[0].category})"
             tally.problems.append(OperationError(f"Session {session} is held again, {why}"))
-        elif not is_lifted:
+        elif not is_lifted and session not in self._cut_short:
             text = f"Session {session} waits for a message that the app has not parked yet"
             tally.problems.append(OperationError(text, Remedy.DO_THE_REST))
 

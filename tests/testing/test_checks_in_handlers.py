@@ -38,7 +38,9 @@ def test_a_failed_mock_assertion_warns_once_at_the_user_s_line():
 
     with pytest.warns(HandlerAssertionWarning, match="Called 1 times") as caught:
         result = sandbox_for(handler).deliver("jobs", "x")
-    assert [(w.filename, w.lineno) for w in caught] == [(__file__, handler.__code__.co_firstlineno + 2)]
+    # Another test's garbage may warn meanwhile, when it is collected.
+    places = [(w.filename, w.lineno) for w in caught if w.category is HandlerAssertionWarning]
+    assert places == [(__file__, handler.__code__.co_firstlineno + 2)]
     assert [type(error) for error in result.errors] == [AssertionError] * result.attempts
 
 

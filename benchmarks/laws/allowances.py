@@ -4,7 +4,7 @@ import math
 from datetime import timedelta
 from itertools import pairwise, takewhile
 
-from benchmarks.laws.history import Call, History, Job, Run
+from benchmarks.laws.history import Call, Delivery, History, Job, Run
 from benchmarks.laws.scenario import HOUR, MINUTE, Use
 
 DEFAULT_LIFE = 7 * 24 * HOUR
@@ -51,6 +51,21 @@ def window_has_run_out(job: Job, runs: list[Run], now: float, history: History) 
     ):
         began = min(began, job.deliveries[0].began)
     return now - began - queued >= window - 2 * abs(history.scenario.skew) - 1
+
+
+def locks_have_run_out(job: Job, last: Delivery, final_call: Call | None, history: History) -> bool:
+    """For a message that cannot keep its state."""
+    # No wait is promised beyond this share of the time-out.
+    lock_ends = last.began + 0.6 * history.scenario.timeout_minutes * MINUTE
+    # In a batch, the call that failed it may have been made for another message.
+    shared = [call for call in history.calls if job.queue.batch and last.began <= call.ended <= last.ended]
+    asked_until = (call.ended + call.retry_after for call in filter(None, [final_call, *shared]))
+    if max(asked_until, default=0) >= lock_ends - leeway_of(history):
+        return True
+    if job.queue.sessions:
+        return last.ended >= lock_ends
+    has_polled = any(run.outcome == "poll" for run in job.runs)
+    return has_polled or last.count >= job.policy.max_attempts
 
 
 def _next_seen(job: Job, run: Run) -> float:

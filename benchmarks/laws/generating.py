@@ -3,7 +3,7 @@
 from random import Random
 from typing import TypeVar, get_args
 
-from benchmarks.laws.cargo import Cargo
+from benchmarks.laws.cargo import Cargo, Cramped, Roomy
 from benchmarks.laws.scenario import (
     HOUR,
     MINUTE,
@@ -29,8 +29,9 @@ class _Dice(Random):
         # Keys, tenants and one tenant's outage matter only together, so they are likely or unlikely together.
         self.tenancy = self.pick(0.05, 0.05, 0.8)
         # Drawing from these leaves the rest of a seed's scenario as it is.
-        self.aside, self.later, self.last, self.rare, self.place, self.kind, self.cargo = (
-            Random(f"{name} {seed}") for name in ("aside", "later", "last", "rare", "place", "kind", "cargo")
+        names = ("aside", "later", "last", "rare", "place", "kind", "cargo", "space")
+        self.aside, self.later, self.last, self.rare, self.place, self.kind, self.cargo, self.space = (
+            Random(f"{name} {seed}") for name in names
         )
 
     def pick(self, *options: T) -> T:
@@ -164,8 +165,14 @@ def _wave(dice: _Dice, most: int) -> Wave:
         flaw=dice.maybe(0.2, 500, 500, UNKNOWN, 503, 400),
         repeats_after=dice.later.choice((None, None, 0, 3 * MINUTE, 48 * HOUR)),
         unreadable_every=dice.rare.choice((None, None, None, 4, 7)),
-        cargo=dice.cargo.choice(get_args(Cargo)) if dice.cargo.random() < 0.1 else None,
+        cargo=_cargo(dice),
     )
+
+
+def _cargo(dice: _Dice) -> Cargo | None:
+    roomy: Cargo | None = dice.cargo.choice(get_args(Roomy)) if dice.cargo.random() < 0.1 else None
+    cramped: Cargo = dice.space.choice(get_args(Cramped))
+    return cramped if dice.space.random() < 0.08 else roomy
 
 
 def _outage(dice: _Dice, services: tuple[str, ...]) -> Outage:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
+from benchmarks.laws.cargo import Cramped
 from benchmarks.laws.scenario import POLICIES, UNKNOWN, Queue, Route, Scenario, Use, Wave
 from bustriage import Policy
 
@@ -113,6 +114,15 @@ class Job:
     def subject(self) -> str | None:
         """In a batch only some have one, so that the host mixes them up."""
         return (None if self.number % 2 else f"s{self.number}") if self.queue.batch else str(self.place[1])
+
+    @property
+    def is_cramped(self) -> bool:
+        return self.wave.cargo in get_args(Cramped)
+
+    @property
+    def cannot_keep_its_state(self) -> bool:
+        """So it waits only as long as its locks last."""
+        return self.is_cramped and bool(self.queue.sessions or self.wave.cargo != "no room in a session")
 
     @property
     def mishaps(self) -> int:

@@ -14,6 +14,7 @@ from benchmarks.laws.allowances import (
     is_timed_by_its_hold,
     leeway_of,
     life_has_run_out,
+    locks_have_run_out,
     looks_like_a_bug,
     looks_under_lock,
     mishap_time,
@@ -37,8 +38,7 @@ def nothing_is_lost(job: Job, history: History) -> Iterator[str]:
             yield "was completed, though its handler never finished"
         if missing := job.promised - history.received:
             yield f"was completed without sending {sorted(missing)}"
-    letter_text = job.given_up_in.letter_text if job.given_up_in else ""
-    may_be_committed = (job.route.has_inbox and "so no hook ran" in letter_text) or job.was_held
+    may_be_committed = (job.route.has_inbox and _may_say_that_no_hook_ran(job)) or job.was_held
     is_uncalled = job.queue.is_refused and not job.runs
     if (
         job.given_up_in
@@ -91,6 +91,8 @@ def nothing_is_given_up_early(job: Job, history: History) -> Iterator[str]:
         yield f"was dead-lettered for the flaw of message {final_call.job.number}"
     if last.count >= LAST_DELIVERY or (final_call and not final_call.is_retryable_failure):
         return
+    if job.cannot_keep_its_state and locks_have_run_out(job, last, final_call, history):
+        return
     # A failure of a batch's inbox leaves a run with only one of its messages.
     has_shared_a_mishap = job.queue.batch and job.route.has_inbox and last.had_mishap
     if job.policy.max_attempts == 1 and (
@@ -115,7 +117,11 @@ def nothing_is_given_up_early(job: Job, history: History) -> Iterator[str]:
 
 def calls_are_limited(job: Job, history: History) -> Iterator[str]:
     failures, runs, halvings = 0, job.runs, 0
-    if job.queue.batch in ("raises", "calls for all"):
+    # Work that an inbox rolls back for another message's failure begins a search too.
+    was_undone = job.route.has_inbox and any(
+        run.outcome == "done" and later.delivery is run.delivery for run, later in pairwise(runs)
+    )
+    if job.queue.batch in ("raises", "calls for all") or (job.queue.batch and was_undone):
         # The calls that search a batch for its bad messages are part of one attempt.
         runs = list({id(run.delivery): run for run in runs}.values())
         # A search that is interrupted goes on in a later delivery, each time with a smaller part.
@@ -189,12 +195,7 @@ def effects_happen_once(job: Job, history: History) -> Iterator[str]:
         return
     if last and any(each.hook_began and each.began > last[0].at for each in job.deliveries):
         yield "had its hook run, though its work was committed"
-    if (
-        last
-        and job.given_up_in
-        and job.given_up_in.began > last[0].at
-        and "no hook ran" not in job.given_up_in.letter_text
-    ):
+    if last and job.given_up_in and job.given_up_in.began > last[0].at and not _may_say_that_no_hook_ran(job):
         yield "was reported as failed, though its work was committed"
 
 
@@ -237,6 +238,11 @@ def judge(history: History) -> dict[int, str]:
         if breach := next(breaches, None):
             broken[number] = breach
     return broken
+
+
+def _may_say_that_no_hook_ran(job: Job) -> bool:
+    """A cramped letter's description is cut before that."""
+    return job.is_cramped or bool(job.given_up_in and "so no hook ran" in job.given_up_in.letter_text)
 
 
 def _has_died_of_its_batchs_search(job: Job, last: Delivery, history: History) -> bool:

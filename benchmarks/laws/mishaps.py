@@ -112,7 +112,9 @@ class UnreliablePorts:
             await self._runtime.settler.dead_letter(lock_token, reason, description, properties)
             self.job.given_up_in, self.delivery.letter_text = self.delivery, description
             # That of a producer's own message can be derived.
-            is_derived = self._parent is None and self.job.wave.cargo == "almost full"
+            is_derived = self._parent is None and (
+                self.job.wave.cargo == "almost full" or self.job.is_cramped
+            )
             self.delivery.letter_has_key = is_derived or "bustriage.idempotencyKey" in unpacked(properties)
 
         await self.step(dead_letter)

@@ -82,13 +82,20 @@ class Operator:
             job = self._history.jobs[each.message.properties["number"]]
             job.was_held = True
             has_failed = role_of(each.message, holds=True) is Role.FAILED
-            if has_failed and (job.wave.flaw or job.is_unreadable or job.resumes > 1):
+            copy = replace(each.message, message_id=letters[each].derive_id("resume"), time_to_live=None)
+            forms = resubmitted(letters[each], copy, Sending(by=""), broker.now(), saw)
+            fitting = next((one for one in forms if not are_too_large(one.properties)), None)
+            if not fitting and each is not messages[0]:
+                # The command stops here, and the next run skips this one.
+                broker.send(queue, asking_for_a_receipt(source, session, OPENING))
+                for receipt in [one for one in letters if one not in messages]:
+                    self._dead(letters[receipt].entity).remove(receipt)
+                return True
+            if not fitting or (has_failed and (job.wave.flaw or job.is_unreadable or job.resumes > 1)):
                 job.skipped_at = self._second()
             else:
                 job.resumes += has_failed
-                copy = replace(each.message, message_id=letters[each].derive_id("resume"), time_to_live=None)
-                forms = resubmitted(letters[each], copy, Sending(by=""), broker.now(), saw)
-                broker.send(queue, next(one for one in forms if not are_too_large(one.properties)), each.tag)
+                broker.send(queue, fitting, each.tag)
             if may_stop and self._random.random() < 0.1 and job.skipped_at is None:
                 return True
             if each is not messages[-1] or job.skipped_at is not None:

@@ -79,6 +79,17 @@ async def test_a_vague_refusal_of_properties_at_their_limit_is_about_size(
     assert error.problem is problem
 
 
+async def test_a_full_queue_is_reported_as_full_whatever_the_size_of_the_properties(wired, broker):
+    def refuse(messages):
+        raise BrokerError(
+            Refusal.FULL, "The maximum entity size has been reached or exceeded for Queue: 'q'."
+        )
+
+    broker.on_transfer, properties = refuse, dict.fromkeys("ab", "-" * 32_000)
+    (error,) = await send_together(wired[0], [Message(body=b"", properties=properties)])
+    assert error.problem is SendProblem.FULL
+
+
 async def test_concurrent_sends_share_round_trips_and_each_gets_its_own_answer(wired, broker):
     sender, queue, _ = wired
     bodies = [b"x" * 300_000 if number == 50 else b"%d" % number for number in range(200)]

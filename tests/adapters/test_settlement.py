@@ -29,3 +29,9 @@ def test_dead_letter_bytes_equal_those_of_microsofts_classes(reason, description
     )
     assert settler.request == expected.SerializeToString()
     assert decode_map(encoded) == properties
+
+
+def test_an_empty_reason_and_description_are_left_out_as_microsofts_binding_leaves_them():
+    settler = Recording()
+    asyncio.run(settler.dead_letter("token", "", "", {}))
+    assert settler.request == settlement_pb2.DeadletterRequest(locktoken="token").SerializeToString()

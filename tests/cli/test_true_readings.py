@@ -312,9 +312,15 @@ AS_DOTNET = 639029198450000000
 
 
 def as_sent(value):
-    """.NET sends a DateTimeOffset as a number: tenths of a microsecond since the year 1."""
+    """.NET sends a TimeSpan in tenths of a microsecond, and a DateTimeOffset in those since the year 1."""
     import proton
 
+    if isinstance(value, timedelta):
+        return proton.Described(
+            proton.symbol("com.microsoft:timespan"), value // timedelta(microseconds=1) * 10
+        )
+    if isinstance(value, float):
+        return proton.float32(value)
     is_offset = isinstance(value, int)
     return proton.Described(proton.symbol("com.microsoft:datetime-offset"), value) if is_offset else value
 
@@ -322,7 +328,10 @@ def as_sent(value):
 @pytest.mark.parametrize(
     ("stored", "in_a_copy", "written"),
     [
-        (b"ABC", "QUJD", "ABC"),
+        (b"ABC", "QUJD", "QUJD"),
+        (0.1, 0.1, "0.1"),
+        (timedelta(seconds=90), "00:01:30", "00:01:30"),
+        (-timedelta(days=1, milliseconds=5), "-1.00:00:00.0050000", "-1.00:00:00.0050000"),
         (UUID(int=10), str(UUID(int=10)), str(UUID(int=10)).upper()),
         (AT, "2026-01-02T03:04:05Z", "2026-01-02T05:04:05+02:00"),
         (AS_DOTNET, "2026-01-02T03:04:05+00:00", "2026-01-02T03:04:05Z"),
@@ -331,8 +340,8 @@ def as_sent(value):
 def test_a_filter_treats_a_property_alike_before_and_after_a_retry(idle, stored, in_a_copy, written):
     idle.bury(
         [
-            numbered(n, properties={"x": as_sent(value)})
-            for n, value in enumerate((stored, in_a_copy, "other"))
+            numbered(n, properties={"x": value})
+            for n, value in enumerate((as_sent(stored), in_a_copy, "other"))
         ]
     )
     for sign, wanted in ("=", ["m0", "m1"]), ("!=", ["m2"]):
@@ -351,3 +360,25 @@ def test_a_time_property_is_shown_and_set_as_a_time(idle, stored):
     (copy,) = idle.retry
     later = AT.replace(second=6) if stored is AT else as_sent(stored + 10**7)
     assert copy.message.properties["x"] == later
+
+
+def test_a_time_span_is_shown_and_set_as_dotnet_writes_it(idle):
+    idle.bury([numbered(0, properties={"x": as_sent(timedelta(seconds=90))})])
+    assert "has a time span" in idle.run("dlq resubmit jobs --yes --set properties.x=7", code=1).stderr
+    plan = idle.run("dlq resubmit jobs --yes --set properties.x=1.02:00:00").stdout
+    assert ('- properties.x: "00:01:30"' in plan, '+ properties.x: "1.02:00:00"' in plan) == (True, True)
+    assert [copy.message.properties["x"] for copy in idle.retry] == [as_sent(timedelta(hours=26))]
+
+
+def test_a_retry_in_the_sandbox_keeps_dotnets_values_as_the_host_would_give_them(open_desk):
+    desk, sent = open_desk(), {"span": as_sent(timedelta(seconds=90)), "at": as_sent(AS_DOTNET)}
+    desk.fault = throttled
+    desk.call(desk.broker.send, "jobs", numbered(0, properties=sent))
+    desk.settle()
+    (copy,) = desk.retry
+    assert [copy.message.properties[name] for name in sent] == ["00:01:30", "2026-01-02T03:04:05+00:00"]
+
+
+def test_text_that_happens_to_be_base64_is_not_found_by_what_it_would_decode_to(idle):
+    idle.bury([numbered(n, properties={"x": value}) for n, value in enumerate(("MTIz", "123"))])
+    assert ids(idle, "--where properties.x=123") == ids(idle, "--contains 123") == ["m1"]

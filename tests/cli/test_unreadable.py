@@ -1,10 +1,13 @@
 """A body that the Functions host cannot read costs its message alone, and a resubmit can mend it."""
 
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import pytest
 
 from bustriage.messages.message import Message
+from bustriage.operations.changes.rounds import Rounds
+from bustriage.operations.progress import StoppedError
 from tests.support import app_for
 from tests.support.listening import listening
 from tests.support.operating import Desk, numbered
@@ -110,3 +113,24 @@ def test_a_message_that_fails_again_ahead_of_one_that_is_too_large_is_the_next_t
     assert "cannot go on past message m2" in bank.resume("--skip", code=1).stderr
     bank.resume("--skip")
     assert (bank.applied, bank.letters) == ({"a": [3]}, set())
+
+
+def test_a_resume_that_stopped_at_a_large_message_does_not_excuse_a_letter_that_is_gone(
+    open_bank, monkeypatch
+):
+    bank, full = open_bank(), dict.fromkeys("ab", "-" * 32_570)
+    bank.broken = {1}
+    bank.feed(1)
+    bank.sent += 1
+    bank.call(bank.broker.send, "jobs", numbered(2, {"session": "a"}, session_id="a", properties=full))
+    bank.feed(1)
+    with monkeypatch.context() as interrupted:
+        interrupted.setattr(Rounds, "_end", Mock(side_effect=StoppedError))
+        bank.resume(code=1)
+    bank.settle()
+    for letter in bank.call(lambda: list(iter(lambda: bank.broker.receive(bank.jobs.dead_letters), None))):
+        has_failed = letter.message.properties.get("bustriage.stopReason")
+        bank.call(bank.broker.complete if has_failed else bank.broker.release, letter.lock_token)
+    assert "that failed is not among its letters" in bank.run("sessions list jobs").stdout
+    assert "waits for message m1" in bank.resume("--set properties.a=short", code=1).stderr
+    assert bank.applied == {}

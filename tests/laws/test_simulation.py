@@ -4,12 +4,16 @@ import shlex
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from typing import get_args
 
 import pytest
 
+from benchmarks.laws.cargo import Cramped
 from benchmarks.laws.checking import broken_laws, small_case
 from benchmarks.laws.generating import generate
-from benchmarks.laws.scenario import Scenario
+from benchmarks.laws.judging import judge
+from benchmarks.laws.playing import play
+from benchmarks.laws.scenario import Outage, Queue, Route, Scenario, Use, Wave
 from bustriage.adapters.functions import invocation
 from bustriage.handlers.outbox import Outbox
 from bustriage.health.witness import Witness
@@ -51,6 +55,23 @@ def test_a_batch_that_comes_as_arrays_is_read_on_a_partitioned_entity():
 
 def test_a_batch_that_an_inbox_rolls_back_for_a_quota_comes_back_smaller():
     assert broken_laws(generate(5710)) == {}
+
+
+@pytest.mark.parametrize("is_on_topic", [False, True])
+@pytest.mark.parametrize("cargo", get_args(Cramped))
+def test_a_resume_gets_past_messages_that_it_cannot_send_on_four_instances_with_the_table_down(
+    cargo, is_on_topic
+):
+    queue = Queue(
+        routes=(Route(uses=(Use(service="api"),)),), sessions=1, holds=True, is_on_topic=is_on_topic
+    )
+    waves = Wave(count=3, every=200), Wave(begins=100, count=2, every=200, cargo=cargo)
+    outages = (Outage(service="api", lasts=3 * 3600),)
+    scenario = Scenario(queues=(queue,), waves=waves, outages=outages, instances=4, table_down=(3000, 9000))
+    history = play(scenario.model_copy(update={"resume_every": 4 * 3600}))
+    assert judge(history) == {}
+    assert [job.outcome for job in history.jobs if not job.is_cramped] == ["completed"] * 3
+    assert cargo == "no room in a session" or [job.outcome for job in history.jobs].count("skipped") == 2
 
 
 def complete_before_the_copy_is_safe(patch):

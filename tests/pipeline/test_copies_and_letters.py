@@ -303,6 +303,7 @@ def test_a_message_whose_types_cannot_be_read_comes_again_and_is_then_copied_who
     (result,) = rig.send("jobs", "x", properties=sent)
     rig.run(timedelta(minutes=2))
     assert [record.step for record in result.records][:2] == ["ABANDON", "RETRY"]
+    assert "could not be peeked" in result.records[0].scheduling_error
     assert [each.message.properties["blob"] for each in rig.host.broker.entity("jobs.retry")] == [
         sent["blob"]
     ]

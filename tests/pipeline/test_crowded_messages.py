@@ -5,7 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from bustriage import Category, Context, MessageProcessingError
+from bustriage import Category, Context, MessageProcessingError, Policy, PollAgain
+from tests.support import outage
 from tests.support.rig import rig_for
 
 PAUSE = timedelta(minutes=10)
@@ -17,11 +18,11 @@ def crowded(free):
     return {"a": "-" * half, "b": "-" * (half + rest)}
 
 
-def failing(calls, *categories):
+def failing(calls, *categories, pause=PAUSE):
     async def handler(body: bytes, ctx: Context):
         calls.append(ctx.delivered_at)
         raise MessageProcessingError(
-            categories[min(len(calls), len(categories)) - 1], "No", retry_after=PAUSE
+            categories[min(len(calls), len(categories)) - 1], "No", retry_after=pause
         )
 
     return handler
@@ -47,7 +48,9 @@ def test_a_session_with_no_room_for_its_state_says_so():
 def test_a_copy_always_leaves_room_for_a_reason():
     for free in range(130, 1500, 15):
         calls = []
-        rig = rig_for(failing(calls, Category.TRANSIENT_SERVICE, Category.PERMANENT_BUSINESS_RULE))
+        rig = rig_for(
+            failing(calls, Category.TRANSIENT_SERVICE, Category.PERMANENT_BUSINESS_RULE, pause=None)
+        )
         letter = rig.deliver("jobs", "x", properties=crowded(free), message_id="m1").dead_letter
         assert (letter.reason, len(calls)) == ("PERMANENT_BUSINESS_RULE", 2), free
 
@@ -59,3 +62,91 @@ def test_a_long_error_is_cut_to_the_room_that_is_left():
     result = rig_for(handler).deliver("jobs", "x", properties=crowded(150))
     assert (len(result.records), result.dead_letter.reason) == (1, "PERMANENT_BUSINESS_RULE")
     assert result.dead_letter.description.startswith("[Attempt 1] It will not do.")
+
+
+FULL = {"body": {"body": b"x" * 256 * 1024}, "properties": {"body": "x", "properties": crowded(200)}}
+
+
+@pytest.fixture(params=FULL)
+def full(request):
+    """No retry copy of it fits."""
+    return FULL[request.param]
+
+
+def timed(calls, **options):
+    async def handler(body: bytes, ctx: Context):
+        calls.append(ctx.delivered_at)
+        raise MessageProcessingError(Category.TRANSIENT_SERVICE, "No", **options)
+
+    return handler
+
+
+def test_without_a_copy_the_waits_still_grow_and_the_attempts_are_counted(full):
+    letter = rig_for(timed(calls := [])).deliver("jobs", **full).dead_letter
+    waits = [later - earlier for earlier, later in pairwise(calls)]
+    assert (letter.reason, len(calls)) == ("TRANSIENT_SERVICE", 10)
+    assert letter.description.startswith("[Attempt 10] No")
+    assert timedelta(seconds=30) <= min(waits) < timedelta(minutes=3) <= waits[-1]
+
+
+def test_without_a_copy_it_gets_no_more_than_its_attempts(full):
+    letter = rig_for(timed(calls := []), policy=Policy(max_attempts=3)).deliver("jobs", **full).dead_letter
+    assert (letter.reason, len(calls)) == ("TRANSIENT_SERVICE", 3)
+
+
+@pytest.mark.parametrize(("minutes", "wanted"), [(2, 10), (60, 1)])
+def test_without_a_copy_no_call_comes_before_its_retry_after(full, minutes, wanted):
+    pause = timedelta(minutes=minutes)
+    letter = rig_for(timed(calls := [], retry_after=pause)).deliver("jobs", **full).dead_letter
+    assert (letter.reason, len(calls)) == ("TRANSIENT_SERVICE", wanted)
+    assert all(later - earlier >= pause for earlier, later in pairwise(calls))
+
+
+def test_without_a_copy_it_does_not_expire_unexplained(full):
+    letter = rig_for(timed([])).deliver("jobs", **full, time_to_live=timedelta(seconds=100)).dead_letter
+    assert letter.reason == "TRANSIENT_SERVICE"
+
+
+def test_without_a_copy_a_job_is_not_begun_again_at_each_delivery(full):
+    begun = []
+
+    async def handler(body: bytes, ctx: Context):
+        begun.append(ctx.polls)
+        return PollAgain(timedelta(seconds=5))
+
+    letter = rig_for(handler).deliver("jobs", **full).dead_letter
+    assert (begun, letter.reason) == ([0], "TRANSIENT_RESOURCE")
+
+
+def test_without_a_copy_it_does_not_keep_its_batchs_trigger_for_the_longer_waits(full):
+    async def handler(bodies: list[bytes]):
+        raise outage()
+
+    rig = rig_for(handler, batch=True)
+    began, result = rig.now, rig.deliver("jobs", **full)
+    assert (result.dead_letter.reason, len(result.records)) == ("TRANSIENT_SERVICE", 10)
+    assert rig.now - began <= 10 * timedelta(seconds=30)
+
+
+@pytest.mark.parametrize("sessions", [False, True])
+@pytest.mark.parametrize(("free", "reason"), [(0, ""), (40, ""), (60, "PERMANENT_BUSINESS_RULE")])
+def test_with_no_room_for_a_description_or_a_reason_it_still_ends_at_once(free, reason, sessions):
+    calls, hooked = [], []
+    handler = failing(calls, Category.PERMANENT_BUSINESS_RULE)
+    rig = rig_for(
+        handler, sessions=sessions, on_dead_letter=lambda body, ctx, failure: hooked.append(failure)
+    )
+    result = rig.deliver("jobs", "x", properties=crowded(free), session_id="s")
+    assert (len(calls), len(hooked), result.dead_letter.reason) == (1, 1, reason)
+    assert result.records[0].failure.category is Category.PERMANENT_BUSINESS_RULE
+
+
+def test_without_a_copy_it_waits_for_its_turn_under_a_rate_in_place(full):
+    async def handler(body: bytes, ctx: Context):
+        async with ctx.dependency("api", rate=0.5):
+            pass
+
+    rig = rig_for(handler)
+    for _ in range(14):
+        rig.send("jobs", **full)
+    assert [(result.outcome, len(result.records)) for result in rig.run()] == [("completed", 1)] * 14

@@ -1,12 +1,17 @@
 """Whatever stands in the message is masked in its errors, however either spells it."""
 
+import bz2
+import gzip
 import json
+import zlib
 from base64 import b64encode, encodebytes, urlsafe_b64encode
+from random import Random
+from uuid import UUID
 
 import pytest
 
 from bustriage import Category, MessageProcessingError, classify
-from bustriage.redaction.message_words import MAX_BODY
+from bustriage.redaction.message_fields import MAX_BODY
 from tests.support import outage
 from tests.support.rig import rig_for
 
@@ -143,3 +148,74 @@ def test_a_guid_in_a_secret_or_personal_field(name, spelling):
     private, order = "3f9c2a71-b0de-4c1a-9d2e-1234567890ab", "7d1e55c0-0a4b-4f6e-8c3d-ba0987654321"
     body = json.dumps({name: private, "orderId": order})
     assert message(f"Refused {spelling(private)} for {order}", body) == f"Refused [redacted] for {order}"
+
+
+def in_base64(raw, name="d"):
+    return json.dumps({name: b64encode(raw).decode()})
+
+
+@pytest.mark.parametrize("as_body", [bytes, in_base64], ids=["the body", "a field"])
+@pytest.mark.parametrize("pack", [gzip.compress, zlib.compress, lambda raw: zlib.compress(raw, wbits=-15)])
+def test_a_value_that_the_handler_decompresses(pack, as_body):
+    body = as_body(pack(json.dumps({"customer": NAME, "orderId": "ORD-17"}).encode()))
+    assert message(f"Refused {NAME} for ORD-17", body) == "Refused [redacted] for ORD-17"
+
+
+def test_what_is_too_large_to_decompress_or_packed_in_another_way_is_not_taken_for_harmless():
+    name = b"Kowalczyk"
+    in_two_parts = gzip.compress(b"first") + gzip.compress(name)
+    for raw in gzip.compress(b" " * 2 * MAX_BODY + name), in_two_parts, bz2.compress(name):
+        assert message("Refused Kowalczyk", in_base64(raw)) == "Refused [redacted]"
+
+
+@pytest.mark.parametrize("as_body", [bytes, in_base64], ids=["the body", "a field"])
+@pytest.mark.parametrize(
+    ("name", "encodings"),
+    [
+        ("Müller", "latin-1 utf-16 utf-16-le utf-16-be utf-32"),
+        ("Kim", "utf-16-le"),
+        ("Wałęsa", "cp1250 iso8859-2"),
+        ("Щербаков", "cp1251 koi8-r utf-16-le"),
+        ("山田太郎", "shift_jis gb18030 big5 utf-16-le utf-16-be utf-8"),
+        ("김민준", "euc_kr"),
+    ],
+)
+def test_a_value_in_another_encoding_or_among_other_bytes(name, encodings, as_body):
+    for encoding in encodings.split():
+        for frame in b"", b"\xff\x12\x06":
+            body = as_body(frame + name.encode(encoding))
+            assert message(f"Refused {name}", body) == "Refused [redacted]", (encoding, frame)
+
+
+@pytest.mark.parametrize("written", [str.upper, json.dumps, ascii])
+def test_such_a_value_in_another_case_or_escaped(written):
+    assert (
+        "ller" not in message(f"Refused {written('Müller')}", in_base64("Müller".encode("latin-1"))).lower()
+    )
+
+
+TOKEN = b"\x8f\x12Ab\xc3\x00~\x99"
+
+
+@pytest.mark.parametrize(
+    "written",
+    [TOKEN.hex(), TOKEN.hex().upper(), TOKEN.hex(":"), TOKEN.hex("-"), TOKEN[:4].hex()],
+)
+def test_bytes_that_the_handler_writes_out(written):
+    assert message(f"Refused {written} today", in_base64(TOKEN, "token")) == "Refused [redacted] today"
+
+
+def test_text_that_the_handler_writes_in_hex():
+    assert message(f"Refused {b'tiger7'.hex()}", '{"password": "tiger7"}') == "Refused [redacted]"
+
+
+@pytest.mark.parametrize("form", ["bytes", "bytes_le"])
+def test_a_secret_of_sixteen_bytes_that_is_written_as_a_guid(form):
+    raw = Random(0).randbytes(16)
+    assert message(f"Refused {UUID(**{form: raw})}", in_base64(raw, "apiKey")) == "Refused [redacted]"
+
+
+@pytest.mark.parametrize("size", [2000, 700_000])
+def test_an_attachment_masks_no_word_by_chance(size):
+    text = "Contoso refused SKU 48213377 with 0x80004005 in eu-west-1: Überweisung, 注文が見つかりません"
+    assert message(text, in_base64(Random(0).randbytes(size), "pdf")) == message(text, "{}")

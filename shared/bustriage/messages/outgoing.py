@@ -45,9 +45,17 @@ class DeadLetterFields(NamedTuple):
     reason: str
     description: str
     properties: Mapping[str, Scalar]
+    # The properties that the message has already.
+    beside: Mapping[str, object]
 
     def bare(self) -> Self:
-        return self._replace(description=_cut(self.description, _SHORTEST_DESCRIPTION), properties={})
+        """As much of the reason and the description as surely fits, which may be none of either."""
+        if leave_less_than(properties_size({REASON: self.reason}), self.beside):
+            return self._replace(reason="", description="", properties={})
+        left = MAX_PROPERTIES_BYTES - properties_size({**self.beside, REASON: self.reason, DESCRIPTION: ""})
+        is_known = properties_size(self.beside) <= MAX_PROPERTIES_BYTES
+        size = min(max(left, 0), _SHORTEST_DESCRIPTION) if is_known else _SHORTEST_DESCRIPTION
+        return self._replace(description=_cut(self.description, size), properties={})
 
 
 def retry_copies(delivery: Delivery, source: Source, state: RetryState, at: datetime) -> Iterator[Message]:
@@ -67,6 +75,13 @@ def retry_copies(delivery: Delivery, source: Source, state: RetryState, at: date
         yield replace(copy, properties=needed)
     if not leave_less_than(REASON_BYTES, smallest := theirs | packed(state)):
         yield replace(copy, properties=smallest)
+
+
+def may_have_no_copy(message: Message) -> bool:
+    """Whether it is so near a limit on size that no retry copy may fit."""
+    theirs = producer_properties(message.properties)
+    beside_body = MAX_MESSAGE_BYTES - len(message.body) - properties_size(theirs)
+    return leave_less_than(_ROOM_WORTH_PACKING_FOR, theirs) or 0 <= beside_body < _ROOM_WORTH_PACKING_FOR
 
 
 def _next_id(delivery: Delivery, source: Source, state: RetryState) -> str:
@@ -125,7 +140,7 @@ def dead_letter_fields(
     }
     properties = _fitting(properties, room - len(description.encode()))
     return _letter(
-        failure.category.value, description, _overwritten(delivery, state, essential) | properties, theirs
+        failure.category.value, description, _overwritten(delivery, state, essential) | properties, delivery
     )
 
 
@@ -148,16 +163,15 @@ def uncalled_letter_fields(
     theirs = producer_properties(delivery.message.properties)
     room = MAX_PROPERTIES_BYTES - HEADROOM - properties_size(theirs) - len(description.encode())
     return _letter(
-        reason, description, _overwritten(delivery, state, essential) | _fitting(properties, room), theirs
+        reason, description, _overwritten(delivery, state, essential) | _fitting(properties, room), delivery
     )
 
 
-def _letter(
-    reason: str, description: str, ours: dict[str, Scalar], theirs: Mapping[str, object]
-) -> DeadLetterFields:
+def _letter(reason: str, description: str, ours: dict[str, Scalar], delivery: Delivery) -> DeadLetterFields:
     """The description takes no more than the room that is left."""
-    left = MAX_PROPERTIES_BYTES - properties_size({**theirs, **ours, REASON: reason, DESCRIPTION: ""})
-    return DeadLetterFields(reason, _cut(description, left) if left >= 0 else description, ours)
+    there = {name: v for name, v in delivery.message.properties.items() if name not in (REASON, DESCRIPTION)}
+    left = MAX_PROPERTIES_BYTES - properties_size({**there, **ours, REASON: reason, DESCRIPTION: ""})
+    return DeadLetterFields(reason, _cut(description, left) if left >= 0 else description, ours, there)
 
 
 def _overwritten(delivery: Delivery, state: RetryState, essential: dict[str, Scalar]) -> dict[str, Scalar]:

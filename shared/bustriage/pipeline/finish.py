@@ -1,6 +1,6 @@
 """The third step: tells the other instances what came of the attempt, decides, settles and records."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from random import Random
 
 from bustriage.messages.outgoing import dead_letter_fields
@@ -12,9 +12,9 @@ from bustriage.pipeline.calling.outcome import Call
 from bustriage.pipeline.records.logs import log_event
 from bustriage.pipeline.records.record import Record
 from bustriage.pipeline.records.recording import Settled, make_record
-from bustriage.pipeline.scheduling import schedule
+from bustriage.pipeline.scheduling import Unscheduled, schedule
 from bustriage.pipeline.true_size import as_stored
-from bustriage.policy.decide import decide, give_up_unscheduled
+from bustriage.policy.decide import decide
 from bustriage.policy.decision import (
     SUCCEEDED,
     AttemptResult,
@@ -28,10 +28,9 @@ from bustriage.policy.decision import (
     Succeeded,
     Undone,
     Unfinished,
-    Wait,
 )
 from bustriage.policy.incidents import Status
-from bustriage.policy.waits import requested_wait
+from bustriage.policy.situation import Situation
 
 _BUG = "Taken for a bug: it failed for the whole bug window while other messages succeeded"
 _TOO_FULL = "Its properties leave no room for its retry state"
@@ -54,7 +53,7 @@ async def finish(attempt: Attempt, call: Call, random: Random) -> tuple[Decision
         if call.queued:
             situation = situation._replace(state=state.queued_for(call.queued))
         health = situation.health
-        settled = await _carry_out(attempt, result, decide(result, situation, random), call)
+        settled = await _carry_out(attempt, result, situation, call, random)
         if isinstance(settled.decision, Complete):
             call = Call(SUCCEEDED, is_duplicate=True)
     if isinstance(settled.decision, DeadLetter) and settled.decision.is_bug:
@@ -87,22 +86,24 @@ def _awaited(result: AttemptResult, attempt: Attempt) -> tuple[str | None, str |
     return attempt.state.cause, result.declared if isinstance(result, Skipped) else attempt.state.declared
 
 
-async def _carry_out(attempt: Attempt, result: Undone, decision: Wait | DeadLetter, call: Call) -> Settled:
+async def _carry_out(
+    attempt: Attempt, result: Undone, situation: Situation, call: Call, random: Random
+) -> Settled:
     """The decision changes only if the message can no longer be made to wait."""
-    received, policy = attempt.received, attempt.route.policy
+    received, decision = attempt.received, decide(result, situation, random)
     if isinstance(decision, DeadLetter):
         note = _TOO_FULL if received.is_too_full else None
         return await _dead_letter(attempt, decision, call, _BUG if decision.is_bug else note)
     if received.deadlines.is_in_session:
         # It waits under the lock that it has.
         return Settled(decision, settling.SETTLED)
-    retry_after = requested_wait(result.failure, policy) if isinstance(result, Failed) else timedelta(0)
-    settlement = await schedule(received, decision, policy, retry_after)
-    if settlement.is_abandoned or not (problem := settlement.scheduling_error):
-        return Settled(decision, settlement)
-    letter = give_up_unscheduled(result, decision, attempt.state, received.now())
+    scheduled = await schedule(received, result, situation, decision)
+    if not isinstance(scheduled, Unscheduled):
+        return Settled(decision, scheduled)
+    letter, problem = scheduled
     settled = await _dead_letter(attempt, letter, call, problem)
-    return settled._replace(settlement=settled.settlement._replace(scheduling_error=problem), note=None)
+    settlement = settled.settlement._replace(scheduling_error=problem)
+    return settled._replace(settlement=settlement, note=_NOTES.get(attempt.work))
 
 
 async def _complete(attempt: Attempt) -> Settled:
@@ -137,7 +138,7 @@ async def _dead_letter(attempt: Attempt, letter: DeadLetter, call: Call, note: s
     # Before settling, so that a crash repeats the hook rather than skips it.
     hook = await call_hook(attempt, letter.failure) if attempt.work is Work.NOT_COMMITTED else NO_HOOK_CALL
     fields = dead_letter_fields(
-        await as_stored(received),
+        (await as_stored(received)).delivery,
         received.endpoint.source,
         letter.state,
         letter.failure,

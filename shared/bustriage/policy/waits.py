@@ -6,6 +6,7 @@ from random import Random
 from bustriage.classification.classifier import Classification
 from bustriage.messages.state import Booking
 from bustriage.policy.deadlines import MOMENT
+from bustriage.policy.decision import Failed, Undone
 from bustriage.policy.policy import Policy
 from bustriage.policy.situation import Situation, clamp
 
@@ -59,6 +60,12 @@ def queueing_time(booking: Booking, policy: Policy, now: datetime, random: Rando
 
 def requested_wait(failure: Classification, policy: Policy) -> timedelta:
     return clamp(failure.retry_after or timedelta(0), timedelta(0), policy.max_retry_after)
+
+
+def least_wait(result: Undone, situation: Situation) -> timedelta:
+    """What a service has asked of this message, in this call or in one that it shared with its batch."""
+    asked = requested_wait(result.failure, situation.policy) if isinstance(result, Failed) else timedelta(0)
+    return max(asked, (situation.state.not_before or situation.now) - situation.now)
 
 
 def retry_window(policy: Policy) -> timedelta:

@@ -6,16 +6,16 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
+from uuid import UUID
 
 from bustriage.redaction.figures import Figures
 from bustriage.redaction.identifiers import DOMAIN, GUID, ID_FIELD, PERSONAL_FIELD, SECRET_FIELD, is_id
-from bustriage.redaction.message_fields import fields_of
+from bustriage.redaction.message_bytes import MessageBytes
+from bustriage.redaction.message_fields import MessageFields
 from bustriage.redaction.text import MASK
 from bustriage.redaction.vocabulary import common_share, is_common
 
-# Only this much of a body is read. Of a longer one, any uncommon word may be a part.
-MAX_BODY = 1024 * 1024
 _LONG_PHRASE = 4
 
 _ONE_CHARACTER_WORDS = r"\u3040-\u30ff\u3400-\u9fff"
@@ -25,6 +25,7 @@ _WORD = re.compile(
     rf"%[0-7][0-9A-Fa-f]|\\[nrt]|((?:[^\W_{_ONE_CHARACTER_WORDS}]++|{_ESCAPE}|[\u0300-\u036f])++|[{_ONE_CHARACTER_WORDS}])"
 )
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
+_GUID = re.compile(GUID)
 _NAME = re.compile(r"\w[\w-]*+")
 _ORIGIN = re.compile(r"^\w{1,20}://[^/@]*+(?!@)|@[\w.-]++$")
 _HOST = re.compile(rf"(?<![\w.@-])((?:[\w-]{{1,63}}+\.){{0,8}}?)({DOMAIN})(?!\.\w)")
@@ -33,7 +34,10 @@ _RECORD = re.compile(r"(?i)(?:order|invoice|job|batch|ticket|shipment|tracking)(
 
 class MessageWords:
     def __init__(self, body: bytes, properties: Mapping[str, object]) -> None:
-        self._is_cut = len(body) > MAX_BODY
+        fields = MessageFields(body, properties)
+        # Of a message that was not read whole, any uncommon word may be a part.
+        self._is_cut = not fields.is_whole
+        self._bytes = MessageBytes({raw for _, raw in fields.binary}, fields.text)
         # The stack repeats the message.
         self._masked: dict[str, str] = {}
         self._vouched: dict[str, frozenset[str]] = {}
@@ -43,8 +47,12 @@ class MessageWords:
         self._personal, self._secret = set[str](), set[str]()
         self._private_guids = set[str]()
         self._figures = Figures()
-        for name, value in {*fields_of(body[:MAX_BODY]), *fields_of(properties)}:
+        for name, value in fields.values:
             self._add(name, value)
+        for name, raw in fields.binary:
+            is_secret, is_personal, _ = _kind_of(name[-64:])
+            if len(raw) == 16 and (is_secret or is_personal):
+                self._private_guids |= {str(UUID(bytes=raw)), str(UUID(bytes_le=raw))}
 
     def vouched_for(self, text: str) -> frozenset[str]:
         """The message's ids and field names that stand in `text`."""
@@ -58,7 +66,9 @@ class MessageWords:
         return self._masked[text]
 
     def _mask(self, text: str) -> str:
-        spans = [*self._figures.spans(text), *filter(None, map(self._private_span, self._runs(text)))]
+        spans = [*self._figures.spans(text), *self._bytes.spans(text)]
+        spans += filter(None, map(self._private_span, self._runs(text)))
+        spans += (found.span() for found in _GUID.finditer(text) if found[0].lower() in self._private_guids)
         if not spans:
             return text
         ids = (m.span() for m in _NAME.finditer(text) if self._is_an_id(m[0]))
@@ -76,9 +86,7 @@ class MessageWords:
         return "".join(parts) + text[done:]
 
     def _is_an_id(self, text: str) -> bool:
-        return text.lower() not in self._private_guids and (
-            text in self._ids or bool(re.fullmatch(GUID, text))
-        )
+        return text.lower() not in self._private_guids and (text in self._ids or bool(_GUID.fullmatch(text)))
 
     def _runs(self, text: str) -> Iterator[list[re.Match[str]]]:
         """The words of `text`, grouped where they follow each other in a value too."""
@@ -86,13 +94,18 @@ class MessageWords:
         for match in _WORD.finditer(text):
             if match[1]:
                 word = _folded(match[1])
-                if run and (last, word) not in self._pairs:
+                if run and (last, word) not in self._pairs and not self._is_pair_in_bytes(run[-1], match):
                     yield run
                     run = []
                 run.append(match)
                 last = word
         if run:
             yield run
+
+    def _is_pair_in_bytes(self, first: re.Match[str], second: re.Match[str]) -> bool:
+        """For the scripts in which each character counts as a word."""
+        pair = first.string[first.start() : second.end()]
+        return len(pair) == 2 and self._bytes.hold(pair)
 
     def _private_span(self, run: list[re.Match[str]]) -> tuple[int, int] | None:
         is_phrase = len(run) >= _LONG_PHRASE or (
@@ -108,7 +121,7 @@ class MessageWords:
         # Statuses and counts are short.
         if len(word) < (4 if word.isdigit() else 3) or is_common(word):
             return False
-        if word in self._words:
+        if word in self._words or self._bytes.hold(_unescaped(written)):
             return True
         if self._is_cut:
             return not (is_id(written) or common_share(written) > 0.6)
@@ -128,7 +141,7 @@ class MessageWords:
             self._harmless.add(value)
             return
         if is_secret or is_personal:
-            self._private_guids.update(re.findall(GUID, value.lower()))
+            self._private_guids.update(_GUID.findall(value.lower()))
         value = _ORIGIN.sub("", value) if "@" in value or "://" in value else value
         self._figures.add(value)
         words = _folded_words(value)
@@ -163,5 +176,15 @@ def _folded(word: str) -> str:
     """One spelling for a word in any letter case, with or without accents and escapes."""
     if word.isascii() and word.isalnum():
         return word.lower()
-    word = re.sub(r"\\u(\w{4})", lambda code: chr(int(code[1], 16)), unquote(word.replace("\\x", "%")))
-    return "".join(c for c in unicodedata.normalize("NFKD", word.casefold()) if not unicodedata.combining(c))
+    letters = unicodedata.normalize("NFKD", _unescaped(word).casefold())
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+def _unescaped(word: str) -> str:
+    raw = unquote_to_bytes(word.replace("\\x", "%"))
+    try:
+        word = raw.decode()
+    except UnicodeDecodeError:
+        # As Python's `ascii` writes it.
+        word = raw.decode("latin-1")
+    return re.sub(r"\\u(\w{4})", lambda code: chr(int(code[1], 16)), word)

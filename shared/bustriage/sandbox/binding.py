@@ -17,9 +17,11 @@ from azure.functions.servicebus import ServiceBusMessage
 
 from bustriage.adapters.functions.invocation import invoke, invoke_batch
 from bustriage.adapters.functions.whole_messages import WholeBatch
+from bustriage.adapters.servicebus.amqp_values import typed
 from bustriage.handlers.functions.body import unreadable_body
 from bustriage.messages.binary_properties import as_given
 from bustriage.messages.message import DESCRIPTION, REASON, SYSTEM_PROPERTIES, Message
+from bustriage.operations.letters.property_values import shown
 from bustriage.pipeline.runtime import Runtime
 from bustriage.sandbox.entity import Stored
 from bustriage.sandbox.indexing import Trigger
@@ -67,12 +69,15 @@ async def call(
         await asyncio.to_thread(trigger.function, **arguments)
 
 
-def as_trigger_value(value: object) -> object:
+def as_trigger_value(value: Any) -> object:
     """Properties reach a trigger as JSON, so richer types arrive as text."""
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, bytes):
         return as_given(value)
+    # As .NET's own types come over AMQP.
+    if hasattr(value, "descriptor"):
+        return as_trigger_value(shown(typed(str(value.descriptor), value.value)))
     if isinstance(value, datetime):
         return value.isoformat()
     # Numbers that came over AMQP are subclasses, which a trigger would never see.

@@ -33,6 +33,9 @@ class Following:
         assert isinstance(stored.tag, Sent)
         return stored.tag
 
+    def result_of(self, trigger: Trigger, stored: Stored) -> Result:
+        return self.sent_as(stored).result(trigger.home)
+
     def note_delivery(self, trigger: Trigger, stored: Stored) -> Result:
         sent = self.sent_as(stored)
         self._sent_by_key[first_key(str(trigger.source), stored.sequence_number, stored.enqueued_at)] = sent
@@ -50,11 +53,11 @@ class Following:
             self._take_as_gone(result)
         for trigger in self._triggers:
             for stored in self._broker.entity(str(trigger.source)).dead_letters or ():
-                result = self.sent_as(stored).result(trigger.home)
+                result = self.result_of(trigger, stored)
                 result.outcome, result.dead_letter = "dead-lettered", DeadLetteredMessage.of(stored.message)
         for trigger in self._triggers:
             for stored in self._broker.entity(str(trigger.source)):
-                self.sent_as(stored).result(trigger.home).outcome = "pending"
+                self.result_of(trigger, stored).outcome = "pending"
         return results
 
     def _take_as_gone(self, result: Result) -> None:

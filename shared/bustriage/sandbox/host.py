@@ -217,9 +217,7 @@ class Host:
             for token, stored in locked.items()
         ]
         self._locks.begin(trigger, messages[0])
-        results = {
-            token: self._following.sent_as(stored).result(trigger.home) for token, stored in locked.items()
-        }
+        results = {token: self._following.result_of(trigger, stored) for token, stored in locked.items()}
         on_error = {token: partial(self.on_handler_error, result) for token, result in results.items()}
         try:
             are_whole = self.sends_whole_messages and trigger.is_batch and trigger.endpoint is not None

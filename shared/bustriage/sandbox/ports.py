@@ -65,8 +65,9 @@ class BrokerSettler:
     async def dead_letter(
         self, lock_token: str, reason: str, description: str, properties: Mapping[str, Scalar]
     ) -> None:
+        texts = {name: text for name, text in ((REASON, reason), (DESCRIPTION, description)) if text}
         with self._settling():
-            self._broker.dead_letter(lock_token, {**properties, REASON: reason, DESCRIPTION: description})
+            self._broker.dead_letter(lock_token, {**properties, **texts})
 
     @contextmanager
     def _settling(self) -> Iterator[None]:

@@ -60,7 +60,8 @@ class HostSettler:
     ) -> None:
         request = _with_properties(lock_token, properties)
         # Each is a google.protobuf.StringValue, which wraps its text in a field 1.
-        request += _field(3, _field(1, _utf8(reason))) + _field(4, _field(1, _utf8(description)))
+        for number, text in (3, reason), (4, description):
+            request += _field(number, _field(1, _utf8(text))) if text else b""
         await self._call("Deadletter", request)
 
     @cached_property

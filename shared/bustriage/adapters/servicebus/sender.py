@@ -34,6 +34,8 @@ _GROWTH_PAUSE_SECONDS = 10
 _SEND_SECONDS = 15
 _CLOSE_SECONDS = 5
 
+# The one documented sign that tells this quota from that on properties.
+_QUEUE_IS_FULL = "maximum entity size"
 _PROBLEMS = {problem.category: problem for problem in SendProblem}
 
 
@@ -210,7 +212,8 @@ def sender_for(connection: str, web_sockets: bool) -> SdkSender:
 def _refusal(queue: str, message: Message, error: Exception) -> SendError:
     failure = classify(error, policy=Policy())
     # Azure refuses oversized properties with a quota error or a general one, and not as a matter of size.
-    if may_blame_one_message(error) and are_too_large(message.properties, beside=HEADROOM):
+    is_vague = may_blame_one_message(error) and _QUEUE_IS_FULL not in str(error)
+    if is_vague and are_too_large(message.properties, beside=HEADROOM):
         return SendError(queue, SendProblem.TOO_LARGE, failure.message)
     # Only the SDK's own errors speak of the queue. Others come from the settings or the message.
     problem = _PROBLEMS.get(failure.category) if isinstance(error, ServiceBusError) else None

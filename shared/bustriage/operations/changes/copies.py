@@ -70,7 +70,9 @@ def resubmitted(
     return _with_trail(message, properties, letter, entry)
 
 
-def asking_for_a_receipt(source: Source, session: str, replay: Replay, about: str | None = None) -> Message:
+def asking_for_a_receipt(
+    source: Source, session: str, replay: Replay, about: str | None = None, subject: str | None = None
+) -> Message:
     """It opens or closes a resume, and reaches no handler."""
     name, body = uuid4().hex, b"resume"
     state = RetryState(message_id=name, idempotency_key=name, resubmits=1, replay=replay)
@@ -79,6 +81,7 @@ def asking_for_a_receipt(source: Source, session: str, replay: Replay, about: st
         message_id=name,
         session_id=session,
         correlation_id=about,
+        subject=subject,
         properties=essentials(state, source, body),
     )
 

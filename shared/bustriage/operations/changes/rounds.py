@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bustriage.messages.message import Message, Source
-from bustriage.messages.sessions import Role, role_of
+from bustriage.messages.sessions import AFTER_COPIES, Role, role_of
 from bustriage.messages.state import OPENING, Replay
 from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted
 from bustriage.operations.changes.repairs.readable import readable
@@ -50,7 +50,7 @@ class Rounds:
         self, sender: CopySender, queues: list[SessionLetters], sessions: list[Session], first: ForTheFirst
     ) -> None:
         self._sender, self._queues, self._job = sender, queues, sender.job
-        self._sessions, self._for_the_first = sessions, first
+        self._sessions, self._for_the_first = {each.id: each for each in sessions}, first
         self._locks = queues[0].locks
         for queue in queues:
             queue.locks.kept_together = [each.locks for each in queues]
@@ -62,7 +62,6 @@ class Rounds:
         self._sent: dict[str, set[str]] = {each.id: set() for each in sessions}
         self._openings: dict[str | None, Letter] = {}
         self._not_active: dict[str, int] = {}
-        self._stuck = {each.id for each in sessions if each.is_stuck}
         # In this run, it has come to a message that it cannot send.
         self._cut_short = set[str]()
         self._had_letters = set[str]()
@@ -88,7 +87,7 @@ class Rounds:
 
         The receipts stay until the end, and so tell a rerun which message this run began with.
         """
-        for session in self._sessions:
+        for session in self._sessions.values():
             if session.keys:
                 await self._ask(session.id, OPENING, about=session.first.identity if session.first else None)
         deadline, receipts = self._sender.namespace.clock.now() + timeout, list[Letter]()
@@ -104,7 +103,8 @@ class Rounds:
             raise OperationError(f"The app could not store the hold of {unstored[0]}", Remedy.DO_THE_REST)
 
     async def _ask(self, session: str, replay: Replay, about: str | None = None) -> None:
-        message = asking_for_a_receipt(self._source, session, replay, about)
+        subject = AFTER_COPIES if self._sent[session] else None
+        message = asking_for_a_receipt(self._source, session, replay, about, subject)
         await self._sender.link.send(str(self._destination), message)
         self._awaited[session] = message.message_id or ""
 
@@ -157,7 +157,7 @@ class Rounds:
     def _gone_unasked(self, session: str, letters: list[Letter]) -> str | None:
         """The id of the message that the app waits for, if a replay would pass over it unasked."""
         opening = self._openings.get(session)
-        if not (opening and opening.awaited_number) or session in self._stuck:
+        if not (opening and opening.awaited_number) or self._sessions[session].is_stuck:
             return None
         there = (each.first_sequence_number for each in letters if _role(each) is not Role.RECEIPT)
         if opening.awaited_number in there:

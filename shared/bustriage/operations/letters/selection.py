@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,7 @@ from bustriage.messages.properties import PREFIX
 from bustriage.operations.letters.causes import reason_shape
 from bustriage.operations.letters.fields import Field, split_assignment
 from bustriage.operations.letters.letter import Letter
-from bustriage.operations.letters.property_values import spellings, time_in
+from bustriage.operations.letters.property_values import iso_time, shown, time_in
 from bustriage.operations.problems import OperationError
 from bustriage.redaction.identifiers import GUID
 
@@ -69,10 +69,10 @@ class Condition:
         return bool(values) and any(map(self._equals, values)) != self.is_negated
 
     def _equals(self, value: Any) -> bool:
-        is_property = self.field.root == "properties"
-        if is_property and (time := time_in(self.wanted.strip('"'))) and time == time_in(value):
+        is_property, value = self.field.root == "properties", shown(value)
+        if is_property and self._as_time and self._as_time == time_in(value):
             return True
-        if isinstance(value, bool | UUID | None) or (is_property and re.fullmatch(GUID, self.wanted)):
+        if isinstance(value, bool | UUID | None) or (is_property and self._is_guid):
             return as_text(value).lower() == self.wanted.lower()
         if isinstance(value, Number | int | float | Decimal):
             with suppress(InvalidOperation):
@@ -80,11 +80,18 @@ class Condition:
             return str(value) == self.wanted
         if isinstance(value, dict | list):
             return bool(value == self._as_json)
-        return any(
-            text in (self.wanted, self.wanted.strip())
-            or (type(self._as_json) is str and text == self._as_json)
-            for text in (spellings(value) if is_property else [as_text(value)])
+        text = as_text(value)
+        return text in (self.wanted, self.wanted.strip()) or (
+            type(self._as_json) is str and text == self._as_json
         )
+
+    @cached_property
+    def _as_time(self) -> datetime | None:
+        return time_in(self.wanted.strip('"'))
+
+    @cached_property
+    def _is_guid(self) -> bool:
+        return bool(re.fullmatch(GUID, self.wanted))
 
     @cached_property
     def _as_json(self) -> Any:
@@ -164,7 +171,7 @@ def searchable(letter: Letter) -> str:
     message = letter.message
     # Not bustriage's own properties, whose hashes and times would match digits by chance.
     theirs = (value for name, value in message.properties.items() if not name.startswith(PREFIX))
-    parts = [text for value in theirs for text in spellings(value)]
+    parts = [as_text(shown(value)) for value in theirs]
     parts += filter(None, (message.subject, message.correlation_id, message.session_id))
     parts += letter.message_id, letter.description, letter.dependency or ""
     with suppress(BodyError):
@@ -197,8 +204,7 @@ def _time(option: str, text: str, now: datetime) -> datetime:
     try:
         if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd])", text.lower()):
             return now - timedelta(**{_UNITS[age[2]]: float(age[1])})
-        time = datetime.fromisoformat(text.upper())
+        return iso_time(text)
     except (ValueError, OverflowError):
         problem = f"Give an age such as 2h or a time such as 2026-01-31T14:00, not '{text}'"
         raise OperationError(problem, option=option) from None
-    return time if time.tzinfo else time.replace(tzinfo=UTC)

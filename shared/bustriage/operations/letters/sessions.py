@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from bustriage.classification.description import MAX_MESSAGE
-from bustriage.messages.sessions import PARKED, Role, role_of
+from bustriage.messages.sessions import AFTER_COPIES, PARKED, Role, role_of
 from bustriage.messages.state import OPENING
 from bustriage.operations.letters.causes import without_secrets
 from bustriage.operations.letters.letter import Letter
@@ -86,7 +86,10 @@ class Sessions:
         if role is not Role.RECEIPT:
             session.keys.add(letter.idempotency_key)
             session.has_letters = True
-        elif letter.replay == OPENING:
+        # If the app waits for a message although copies went ahead, one of those has failed.
+        elif letter.replay == OPENING and not (
+            letter.message.subject == AFTER_COPIES and letter.awaited_number
+        ):
             session.stopped_at.add(letter.message.correlation_id)
         # Of the receipts, only the latest still holds.
         session.is_held = session.has_letters or letter.own("holds") is not False

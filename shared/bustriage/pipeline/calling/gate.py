@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from bustriage.classification.categories import Category, FailureType
 from bustriage.classification.classifier import Classification, classify
 from bustriage.handlers.dependency import Entry, Postponed
+from bustriage.messages.outgoing import may_have_no_copy
 from bustriage.messages.state import Booking
 from bustriage.pipeline.admit import admit_to_dependency
 from bustriage.pipeline.attempt import Attempt
@@ -161,6 +162,8 @@ class DependencyGate:
         attempt, situation, dependency = self._attempt, self._attempt.situation(None, None), entry.dependency
         # Sent away, a part of a batch would die of its own search, while under its lock it cannot expire.
         cannot_leave = not may_postpone or (attempt.is_in_search and situation.is_last_chance)
+        # Only a copy can keep its place in the line.
+        cannot_leave = cannot_leave or may_have_no_copy(self._received.delivery.message)
         request = TurnRequest(
             dependency=dependency,
             rate=rate,

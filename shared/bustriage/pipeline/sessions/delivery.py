@@ -16,7 +16,7 @@ from bustriage.pipeline.attempt import Attempt, Received
 from bustriage.pipeline.records.record import Record, Step
 from bustriage.pipeline.records.recording import publish, uncalled_record
 from bustriage.pipeline.renewing import RENEW_EVERY, renewing
-from bustriage.pipeline.sessions.lock import renew, renew_if_due, wait_in_place
+from bustriage.pipeline.sessions.lock import Stayed, renew, renew_if_due, wait_in_place
 from bustriage.pipeline.sessions.order import TRY_AGAIN_AFTER, SessionOrder
 from bustriage.pipeline.true_size import as_stored
 from bustriage.policy.decision import Decision, Retry, Stop, Wait
@@ -36,12 +36,14 @@ async def deliver_in_session(received: Received, run: RunAttempt) -> Record:
     if state.replay and state.replay.is_closing:
         return publish(received, await _give_receipt(received, state, Verdict.NOT_HELD, Hold()))
     while True:
-        if wait and (record := await _wait(received, wait)):
-            return publish(received, record)
-        attempt = Attempt(received, wait.state if wait else state, order)
-        if wait and received.is_too_full:
-            # Its wait was cut short, so it ends without another call.
-            attempt.state = attempt.state._replace(not_before=wait.at)
+        if wait:
+            state, waited = wait.state, await wait_in_place(received, wait)
+            if not isinstance(waited, Stayed):
+                return publish(received, uncalled_record(received, state, Step.ABANDON, waited, wait.at))
+            if waited is Stayed.FOR_LACK_OF_ROOM:
+                # Its wait was cut short, so it ends without another call.
+                state, received.is_too_full = state._replace(not_before=wait.at), True
+        attempt = Attempt(received, state, order)
         # Lost locks count as attempts, but never use up the last.
         attempts = min(attempt.state.attempts, attempt.route.policy.max_attempts - 1)
         attempt.state = attempt.state._replace(attempts=attempts)
@@ -52,13 +54,6 @@ async def deliver_in_session(received: Received, run: RunAttempt) -> Record:
         if not isinstance(decision, Wait) or record.step is Step.ABANDON:
             return record
         wait = decision
-
-
-async def _wait(received: Received, wait: Wait) -> Record | None:
-    """Its record, if the message was abandoned."""
-    if not (settlement := await wait_in_place(received, wait)):
-        return None
-    return uncalled_record(received, wait.state, Step.ABANDON, settlement, wait.at)
 
 
 async def _turn_away(
@@ -118,8 +113,9 @@ async def _without_hold(received: Received, state: RetryState, order: SessionOrd
 async def _bury(
     received: Received, state: RetryState, step: Step, reason: str, text: str, **marks: str | int
 ) -> Record:
+    delivery, _ = await as_stored(received)
     fields = uncalled_letter_fields(
-        await as_stored(received), received.endpoint.source, state, reason, text, marks, received.now()
+        delivery, received.endpoint.source, state, reason, text, marks, received.now()
     )
     settlement = await settling.dead_letter(received.runtime, received.delivery.lock_token, fields)
     return replace(uncalled_record(received, state, step, settlement), note=text)

@@ -1,6 +1,7 @@
 """How a session's message waits: in place under its lock, and across deliveries by being abandoned."""
 
 from datetime import datetime, timedelta
+from enum import Enum, auto
 
 from bustriage.messages.outgoing import abandon_properties
 from bustriage.pipeline import settling
@@ -14,20 +15,27 @@ from bustriage.ports import LockLostError
 _MOST_SESSIONS_REMEMBERED = 1000
 
 
-async def wait_in_place(received: Received, wait: Wait) -> Settlement | None:
+class Stayed(Enum):
+    """Why a message is still in this delivery's hands."""
+
+    UNTIL_DUE = auto()
+    FOR_LACK_OF_ROOM = auto()
+
+
+async def wait_in_place(received: Received, wait: Wait) -> Settlement | Stayed:
     """If this delivery cannot last that long, the message is abandoned with its state instead."""
     # Lost locks may have used up the deliveries that the wait was planned over.
     until = min(wait.at, received.deadlines.lock_window_end or wait.at)
     has_lock = await keep_lock(received, min(until, received.waits_until))
     if has_lock and until <= received.waits_until:
-        return None
-    properties = abandon_properties(await as_stored(received), received.endpoint.source, wait.state, until)
-    if has_lock and properties is None:
-        received.is_too_full = True
-        return None
+        return Stayed.UNTIL_DUE
+    stored = await as_stored(received)
+    properties = abandon_properties(stored.delivery, received.endpoint.source, wait.state, until)
+    if has_lock and properties is None and not stored.problem:
+        return Stayed.FOR_LACK_OF_ROOM
     # Even if the lock seems lost: only the lock token tells for sure, and it saves the state if not.
     settlement = await settling.abandon(received.runtime, received.delivery.lock_token, properties or {})
-    return settlement._replace(is_abandoned=True)
+    return settlement._replace(is_abandoned=True, scheduling_error=stored.problem)
 
 
 async def keep_lock(received: Received, until: datetime) -> bool:

@@ -8,13 +8,21 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from bustriage.adapters.servicebus.amqp_values import to_json
+from bustriage.adapters.settings.timespan import parse_timespan
 from bustriage.messages.binary_properties import given_as
 from bustriage.messages.body import Body
 from bustriage.messages.json_text import DECODER, BodyError, Number, parse_strict_json
 from bustriage.messages.message import Message
 from bustriage.messages.properties import producer_properties
 from bustriage.operations.letters.fields import EVERY, Field, indexes_named, keys_named, split_assignment
-from bustriage.operations.letters.property_values import is_time, time_in, time_like
+from bustriage.operations.letters.property_values import (
+    TIME_SPAN,
+    is_time,
+    ticks_in,
+    time_in,
+    time_like,
+    type_of,
+)
 from bustriage.operations.problems import OperationError
 
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -101,6 +109,12 @@ class Assignment:
             if not (time := time_in(self.value.strip('"'))):
                 raise BodyError("has a time there. Give one such as 2026-01-31T14:00Z")
             return type(old)(time_like(old, time))
+        if type_of(old) == TIME_SPAN and not self.is_json:
+            with suppress(ValueError):
+                # .NET would read a bare number as days.
+                if ":" in self.value:
+                    return type(old)(ticks_in(parse_timespan(self.value.strip('"'))))
+            raise BodyError("has a time span there. Give one such as 00:10:00")
         is_number = isinstance(old, int | float) and not isinstance(old, bool)
         new = json.loads(
             self._written(Number(old) if is_number else old if isinstance(old, bool | None) else "")

@@ -1,0 +1,29 @@
+"""How a message waits if no retry copy of it fits: under its lock, with nothing stored on it."""
+
+from datetime import timedelta
+from random import Random
+
+from bustriage.messages.state import RetryState
+from bustriage.policy.decide import decide
+from bustriage.policy.decision import Failed, Postpone, Retry, Undone
+from bustriage.policy.situation import Situation
+from bustriage.policy.waits import least_wait
+
+
+def with_unsaved_attempts(state: RetryState, delivery_count: int) -> RetryState:
+    """The broker's count is all that its earlier deliveries have left, so each stands for one attempt."""
+    return state._replace(attempts=state.attempts + delivery_count - 1)
+
+
+def wait_under_lock(
+    result: Undone, situation: Situation, longest: timedelta, random: Random
+) -> timedelta | None:
+    """None if its next delivery would come too early or once too often, or would begin a job anew."""
+    policy, decision = situation.policy, decide(result, situation, random)
+    if not isinstance(decision, Retry | Postpone):
+        return None
+    wait = min(max(decision.at - situation.now, policy.schedule_timeout), longest)
+    if last_chance := situation._replace(state=decision.state).last_chance:
+        wait = max(min(wait, last_chance - situation.now), timedelta(0))
+    is_spent = isinstance(result, Failed) and situation.state.attempts + 1 >= policy.max_attempts
+    return None if is_spent or wait < least_wait(result, situation) else wait

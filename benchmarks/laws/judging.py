@@ -85,6 +85,9 @@ def nothing_is_given_up_early(job: Job, history: History) -> Iterator[str]:
         return
     runs = since_last_poll([run for run in job.runs if run.began <= last.ended])
     final_call = next((run.failed_call for run in reversed(runs) if run.outcome == "failed"), None)
+    # Its search has to begin again in each delivery.
+    if job.cannot_keep_its_state and last.count >= LAST_DELIVERY:
+        return
     if _has_died_of_its_batchs_search(job, last, history):
         yield "was dead-lettered for a refusal in the middle of its batch's search"
     if final_call and _has_died_of_anothers_flaw(job, final_call, history):

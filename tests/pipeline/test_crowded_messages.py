@@ -150,3 +150,17 @@ def test_without_a_copy_it_waits_for_its_turn_under_a_rate_in_place(full):
     for _ in range(14):
         rig.send("jobs", **full)
     assert [(result.outcome, len(result.records)) for result in rig.run()] == [("completed", 1)] * 14
+
+
+def test_without_a_copy_it_books_no_turns_that_others_would_wait_behind(full):
+    async def handler(body: bytes, ctx: Context):
+        async with ctx.dependency("api", rate=1 / 3600):
+            called.append(rig.now - began)
+
+    rig, called = rig_for(handler), []
+    began = rig.now
+    rig.send("jobs", "first")
+    rig.send("jobs", **full, after=timedelta(seconds=1))
+    rig.send("jobs", "last", after=timedelta(minutes=30))
+    rig.run()
+    assert called[1] < timedelta(minutes=70)

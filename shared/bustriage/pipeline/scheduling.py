@@ -49,6 +49,7 @@ async def schedule(
         problem, pause = f"Could not schedule a retry. {stored.problem}", patience
     elif failure.problem is SendProblem.TOO_LARGE:
         state = with_unsaved_attempts(state, delivery.delivery_count)
+        wait = wait._replace(state=with_unsaved_attempts(wait.state, delivery.delivery_count))
         # A batch's trigger takes no other messages meanwhile.
         wanted = asked if endpoint.is_batch else endpoint.limits.lock_wait
         longest = endpoint.limits.scheduling_time(received.time_spent, policy, wanted)

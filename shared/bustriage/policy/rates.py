@@ -112,6 +112,8 @@ class TurnRequest(NamedTuple):
     is_repeat: bool = False
     # It should not be sent away, but may be if its turn is too far off.
     waits_in_place: bool = False
+    # That takes a retry copy.
+    can_keep_a_place: bool = True
     # An earlier message of its batch's call has had a turn. It waits in place too, but not through a pause.
     follows_a_sibling: bool = False
     # Of a block around this one, whose turn has begun.
@@ -136,7 +138,8 @@ def take_turn(pace: Pace, request: TurnRequest, now: datetime) -> tuple[Pace, Tu
         return pace, None
     booking = held or _last_in_line(pace, request)
     # A place that nobody can take up would push back all the later ones.
-    if not held and booking.place and booking.due <= (request.last_chance or booking.due):
+    can_take_it_up = request.can_keep_a_place and booking.due <= (request.last_chance or booking.due)
+    if not held and booking.place and can_take_it_up:
         pace = _with_tail(pace, booking.place)
     return pace._replace(promised_until=max(pace.promised_until, booking.due)), booking
 

@@ -162,15 +162,15 @@ class DependencyGate:
         attempt, situation, dependency = self._attempt, self._attempt.situation(None, None), entry.dependency
         # Sent away, a part of a batch would die of its own search, while under its lock it cannot expire.
         cannot_leave = not may_postpone or (attempt.is_in_search and situation.is_last_chance)
-        # Only a copy can keep its place in the line.
-        cannot_leave = cannot_leave or may_have_no_copy(self._received.delivery.message)
+        can_keep_a_place = not may_have_no_copy(self._received.delivery.message)
         request = TurnRequest(
             dependency=dependency,
             rate=rate,
             outer_rate=entry.outer_rate,
             time_left=self._time_limit - self._received.time_spent,
             is_repeat=dependency in self._rates or not self._admitted,
-            waits_in_place=cannot_leave,
+            waits_in_place=cannot_leave or not can_keep_a_place,
+            can_keep_a_place=can_keep_a_place,
             follows_a_sibling=self.is_one_of_many and self._siblings.has_begun,
             is_session=situation.deadlines.is_in_session,
             is_released=attempt.state.is_released,

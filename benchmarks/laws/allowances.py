@@ -11,6 +11,7 @@ DEFAULT_LIFE = 7 * 24 * HOUR
 # For a slow call, for news to reach the other instances, and for a turn that is awaited in place.
 LEEWAY = 75
 BUG_WINDOW = 45 * MINUTE
+LAST_DELIVERY = 10
 
 
 def since_last_poll(runs: list[Run]) -> list[Run]:
@@ -64,8 +65,8 @@ def locks_have_run_out(job: Job, last: Delivery, final_call: Call | None, histor
         return True
     if job.queue.sessions:
         return last.ended >= lock_ends
-    has_polled = any(run.outcome == "poll" for run in job.runs)
-    return has_polled or last.count >= job.policy.max_attempts
+    has_polled = any(run.outcome == "poll" for copy in history.copies_of(job) for run in copy.runs)
+    return has_polled or last.count >= min(job.policy.max_attempts, LAST_DELIVERY)
 
 
 def _next_seen(job: Job, run: Run) -> float:
@@ -110,7 +111,8 @@ def looks_like_a_bug(job: Job, runs: list[Run], now: float, history: History) ->
         return False
     if history.scenario.table_down or not failures or not (own := failures[-1]):
         return True
-    recoveries = (_recovery_from(own, other) for other in others if not other.mishaps)
+    remembering = (other for other in others if not (other.mishaps or other.cannot_keep_its_state))
+    recoveries = (_recovery_from(own, other) for other in remembering)
     return not any(at and now - window + leeway < at < own.began - leeway for at in recoveries)
 
 

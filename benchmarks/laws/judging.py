@@ -6,6 +6,7 @@ from datetime import timedelta
 from itertools import pairwise, takewhile
 
 from benchmarks.laws.allowances import (
+    LAST_DELIVERY,
     backlog_time,
     busy_time,
     end_of_trouble,
@@ -26,8 +27,6 @@ from benchmarks.laws.allowances import (
 from benchmarks.laws.app import POLL_EVERY
 from benchmarks.laws.history import Call, Delivery, History, Job
 from benchmarks.laws.scenario import MINUTE
-
-LAST_DELIVERY = 10
 
 
 def nothing_is_lost(job: Job, history: History) -> Iterator[str]:
@@ -85,16 +84,13 @@ def nothing_is_given_up_early(job: Job, history: History) -> Iterator[str]:
         return
     runs = since_last_poll([run for run in job.runs if run.began <= last.ended])
     final_call = next((run.failed_call for run in reversed(runs) if run.outcome == "failed"), None)
-    # Its search has to begin again in each delivery.
-    if job.cannot_keep_its_state and last.count >= LAST_DELIVERY:
+    if job.cannot_keep_its_state and locks_have_run_out(job, last, final_call, history):
         return
     if _has_died_of_its_batchs_search(job, last, history):
         yield "was dead-lettered for a refusal in the middle of its batch's search"
     if final_call and _has_died_of_anothers_flaw(job, final_call, history):
         yield f"was dead-lettered for the flaw of message {final_call.job.number}"
     if last.count >= LAST_DELIVERY or (final_call and not final_call.is_retryable_failure):
-        return
-    if job.cannot_keep_its_state and locks_have_run_out(job, last, final_call, history):
         return
     # A failure of a batch's inbox leaves a run with only one of its messages.
     has_shared_a_mishap = job.queue.batch and job.route.has_inbox and last.had_mishap

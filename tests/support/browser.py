@@ -44,7 +44,7 @@ class Console:
 def chromium():
     from playwright.sync_api import sync_playwright
 
-    path = program("chromium")
+    path = program("chromium-headless-shell")
     with (
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=path, args=_LOOPBACK_ONLY + _FRUGAL) as browser,

@@ -2,7 +2,12 @@
 
 import bz2
 import gzip
+import io
 import json
+import lzma
+import struct
+import tracemalloc
+import zipfile
 import zlib
 from base64 import b64encode, encodebytes, urlsafe_b64encode
 from random import Random
@@ -163,8 +168,9 @@ def test_a_value_that_the_handler_decompresses(pack, as_body):
 
 def test_what_is_too_large_to_decompress_or_packed_in_another_way_is_not_taken_for_harmless():
     name = b"Kowalczyk"
+    legacy = lzma.compress(name, lzma.FORMAT_ALONE)
     in_two_parts = gzip.compress(b"first") + gzip.compress(name)
-    for raw in gzip.compress(b" " * 2 * MAX_BODY + name), in_two_parts, bz2.compress(name):
+    for raw in gzip.compress(b" " * 2 * MAX_BODY + name), in_two_parts, bz2.compress(name), legacy:
         assert message("Refused Kowalczyk", in_base64(raw)) == "Refused [redacted]"
 
 
@@ -173,9 +179,9 @@ def test_what_is_too_large_to_decompress_or_packed_in_another_way_is_not_taken_f
     ("name", "encodings"),
     [
         ("Müller", "latin-1 utf-16 utf-16-le utf-16-be utf-32"),
-        ("Kim", "utf-16-le"),
+        ("Kim", "utf-16-le cp500"),
         ("Wałęsa", "cp1250 iso8859-2"),
-        ("Щербаков", "cp1251 koi8-r utf-16-le"),
+        ("Щербаков", "cp1251 cp866 koi8-r utf-16-le"),
         ("山田太郎", "shift_jis gb18030 big5 utf-16-le utf-16-be utf-8"),
         ("김민준", "euc_kr"),
     ],
@@ -219,3 +225,67 @@ def test_a_secret_of_sixteen_bytes_that_is_written_as_a_guid(form):
 def test_an_attachment_masks_no_word_by_chance(size):
     text = "Contoso refused SKU 48213377 with 0x80004005 in eu-west-1: Überweisung, 注文が見つかりません"
     assert message(text, in_base64(Random(0).randbytes(size), "pdf")) == message(text, "{}")
+
+
+def described(body, text, **options):
+    def handler(body: bytes):
+        raise MessageProcessingError(Category.PERMANENT_VALIDATION, text)
+
+    return (
+        rig_for(handler).deliver("jobs", body, **options).dead_letter.description.removeprefix("[Attempt 1] ")
+    )
+
+
+@pytest.mark.parametrize("name", ["Zorblavsky", "Rose Hill"])
+@pytest.mark.parametrize("number", [17, 65])
+def test_a_binary_record_that_begins_as_utf_16_would(name, number):
+    record = struct.pack("<H16sd", number, name.encode(), 19.99)
+    assert described(record, f"Refused {name}") == "Refused [redacted]"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+def test_text_in_a_wide_encoding_keeps_its_field_names(encoding):
+    body = json.dumps({"tenantRef": 7, "who": "Zoë"}, ensure_ascii=False).encode(encoding)
+    assert (
+        described(body, "No tenantRef Zoë") == message("No tenantRef Zoë", body) == "No tenantRef [redacted]"
+    )
+
+
+def zipped(content, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:
+        archive.writestr("first.txt", "nothing")
+        archive.writestr("second.txt", content)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, zlib.compress, zipped])
+def test_a_compressed_part_in_the_middle_is_read_and_masks_nothing_else(pack):
+    packed = pack(json.dumps({"name": "鈴木花子", "street": "Zorblavsky"}, ensure_ascii=False).encode() * 2)
+    body = in_base64(b"\0\0\0\x2a" + packed + b"\r\n--end")
+    assert (
+        message("Contoso: ORA-00001 for 鈴木花子 in Zorblavsky", body)
+        == "Contoso: ORA-00001 for [redacted] in [redacted]"
+    )
+
+
+@pytest.mark.parametrize("value", ["鈴木花子", "48,213.75", "12.03.84", "Wu"])
+def test_what_cannot_be_read_may_hold_any_name_or_number(value):
+    for raw in b"head" + bz2.compress(value.encode()), zipped(value, zipfile.ZIP_LZMA):
+        assert message(f"Refused {value} with 404", in_base64(raw)) == "Refused [redacted] with 404"
+
+
+def test_hex_in_the_message_or_of_wide_text():
+    assert message("Refused Zorblavsky", json.dumps({"d": b"Zorblavsky".hex()})) == "Refused [redacted]"
+    assert message(f"Refused {'Müller'.encode('utf-16-le').hex()}", '{"d": "Müller"}') == "Refused [redacted]"
+
+
+def test_the_digits_in_digests_are_no_numbers():
+    assert message("Refused with E1042", json.dumps(["a1042b" + "c" * 58])) == "Refused with E1042"
+
+
+def test_a_letter_that_unfolds_to_many_takes_little_memory():
+    tracemalloc.start()
+    message("Refused today", "\ufdfa" * 50_000)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 30 * 1024 * 1024

@@ -24,6 +24,7 @@ from bustriage.pipeline.runtime import Runtime
 from bustriage.policy.deadlines import Deadlines
 from bustriage.policy.decision import ADMITTED
 from bustriage.policy.situation import Situation
+from bustriage.redaction.text import is_text
 
 
 class Received:
@@ -141,19 +142,22 @@ class Attempt:
     @property
     def content(self) -> bytes:
         """The body as the handler sees it, which is what an error can echo or be blamed on."""
-        return self._decoded_if(object)
+        # A binary record can happen to decode as UTF-16, which would hide its words.
+        return self._decoded_if(
+            object, lambda body: body.text.encode() if is_text(body.content) else body.content
+        )
 
     @property
     def content_to_compare(self) -> bytes:
         """The same for every copy. An object from `decode=` may have a default such as a new id."""
-        return self._decoded_if((bytes, str, dict, list))
+        return self._decoded_if((bytes, str, dict, list), lambda body: body.text.encode())
 
-    def _decoded_if(self, kinds: type | tuple[type, ...]) -> bytes:
+    def _decoded_if(self, kinds: type | tuple[type, ...], unwrap: Callable[[Body], bytes]) -> bytes:
         body = self.received.delivery.message.body
         with suppress(Exception, SystemExit):
             if isinstance(content := decoded(body, self.route.decode), kinds):
                 body = encode(content)
-                body = Body(body).text.encode()
+                body = unwrap(Body(body))
         return body
 
     def context(self, gate: Gate, time_limit: timedelta) -> Context:

@@ -3,11 +3,12 @@
 import html
 import json
 import re
-import zlib
 from base64 import urlsafe_b64decode
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from bustriage.redaction.compressed import Inflater
+from bustriage.redaction.text import is_text
 from bustriage.redaction.vocabulary import common_share
 
 # Only this much of a body is read, and this much more of what is compressed.
@@ -19,33 +20,28 @@ _NAMED = re.compile(r"""[\s{\[]*+"?([A-Za-z_]\w{0,40}+)"?(?:=|: |(?<="):)(.*)"""
 _PERSON_AS_KEY = re.compile(r"[ @]|^[A-Z][a-z]+$")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{3,}+(?:\r?\n[ \t]*+[A-Za-z0-9+/_-]++)*+")
 _READABLE = re.compile(rb"[ -~]{6,}+")
-_NOT_TEXT = re.compile(r"[\0-\x08\x0e-\x1f\ufffd]")
+_HEX = re.compile(r"(?i)(?:[0-9a-f]{2}){4,}+")
 # A short name in UTF-16 can happen to be valid ASCII.
 _TEXT_BY_CHANCE = 12
-# ZIP, bzip2, xz, Zstandard, LZ4, Snappy, Avro and Parquet.
-_PACKED_OTHERWISE = re.compile(
-    rb'PK\x03\x04|BZh\d1AY|\xfd7zXZ|\(\xb5/\xfd|\x04"M\x18|\xff\x06\0\0sNaPpY|Obj\x01|PAR1\x15'
-)
-_GZIP_OR_ZLIB, _BARE_DEFLATE = 32 + zlib.MAX_WBITS, -zlib.MAX_WBITS
-_GZIP = b"\x1f\x8b"
-_SHORTEST_DEFLATE = 7
-_MOST_LAYERS = 3
+_MOST_LAYERS = 6
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 
 
 class MessageFields:
-    """JSON or XML in a text is read too, and so is base64 and what is compressed."""
+    """JSON or XML in a text is read too, and so is base64, hex and what is compressed."""
 
     def __init__(self, body: bytes, properties: Mapping[str, object]) -> None:
         # Each with its field's name, which is empty if it has none.
         self.values = set[tuple[str, str]]()
         self.binary = set[tuple[str, bytes]]()
         self.text = {str(properties).encode(errors="replace")}
-        self.is_whole = len(body) <= MAX_BODY
-        self._room_to_inflate = MAX_BODY
-        self._read(None, body[:MAX_BODY], layers=0)
-        self._note_bytes(None, body[:MAX_BODY], layers=0)
+        self._inflater = Inflater(MAX_BODY)
+        if not is_text(part := body[:MAX_BODY]):
+            # It may be JSON or CSV in a code page, whose structure still shows.
+            self._read(None, part.decode(errors="replace"), layers=0)
+        self._read_bytes(None, part, layers=0)
         self._read(None, properties, layers=0)
+        self.is_whole = len(body) <= MAX_BODY and self._inflater.has_read_all
 
     def _read(self, outer_name: str | None, content: object, layers: int) -> None:
         for name, value in _plain_fields(outer_name, content):
@@ -53,35 +49,23 @@ class MessageFields:
                 continue
             self.values.add((name, value))
             # In plain text, what comes before the padding has been read as a name.
-            for raw in _from_base64(value.strip("=") or name) if layers < _MOST_LAYERS else ():
-                for text in _texts_in(raw):
-                    self._read(name, text, layers + 1)
-                self._note_bytes(name, raw, layers + 1)
+            for raw in _decoded(value.strip("=") or name):
+                self._read_bytes(name, raw, layers + 1)
 
-    def _note_bytes(self, name: str | None, raw: bytes, layers: int) -> None:
-        if len(raw) > _TEXT_BY_CHANCE and not _NOT_TEXT.search(raw.decode(errors="replace")):
-            self.text.add(raw)
+    def _read_bytes(self, name: str | None, raw: bytes, layers: int) -> None:
+        if layers > _MOST_LAYERS:
             return
+        if is_text(raw):
+            self._read(name, raw, layers)
+            self.text.add(raw)
+            if len(raw) > _TEXT_BY_CHANCE:
+                return
+        else:
+            for text in _texts_in(raw):
+                self._read(name, text, layers)
         self.binary.add((name or "", raw))
-        if _PACKED_OTHERWISE.match(raw):
-            self.is_whole = False
-        elif layers <= _MOST_LAYERS and (inflated := self._inflated(raw)):
-            self._read(name, inflated, layers)
-            self._note_bytes(name, inflated, layers + 1)
-
-    def _inflated(self, raw: bytes) -> bytes | None:
-        for header in (_GZIP_OR_ZLIB, _BARE_DEFLATE) if len(raw) >= _SHORTEST_DEFLATE else ():
-            inflater = zlib.decompressobj(header)
-            with suppress(zlib.error):
-                content = inflater.decompress(raw, self._room_to_inflate + 1)
-                is_too_large = len(content) > self._room_to_inflate
-                is_complete = inflater.eof and not inflater.unused_data
-                # Other bytes can begin like a stream by chance, but seldom end like one too.
-                if is_complete or is_too_large or raw.startswith(_GZIP):
-                    self._room_to_inflate = max(self._room_to_inflate - len(content), 0)
-                    self.is_whole &= is_complete and not is_too_large
-                    return content
-        return None
+        for content in self._inflater.contents_of(raw):
+            self._read_bytes(name, content, layers + 1)
 
 
 def _plain_fields(outer_name: str | None, content: object) -> Iterator[tuple[str, str]]:
@@ -120,8 +104,10 @@ def _json(text: str) -> object:
         return None
 
 
-def _from_base64(text: str) -> Iterator[bytes]:
-    """In any dialect. A binary property reaches the handler in this form."""
+def _decoded(text: str) -> Iterator[bytes]:
+    """From hex, or from base64 in any dialect, in which a binary property reaches the handler."""
+    if _HEX.fullmatch(text) and not text.isdigit():
+        yield bytes.fromhex(text)
     runs = _BASE64.findall(text)
     # In a URL, a slash comes before it.
     for run in {*runs, *(run.rpartition("/")[2] for run in runs)}:

@@ -17,6 +17,7 @@ from bustriage.redaction.text import MASK
 from bustriage.redaction.vocabulary import common_share, is_common
 
 _LONG_PHRASE = 4
+_LONGEST_WORD = 1000
 
 _ONE_CHARACTER_WORDS = r"\u3040-\u30ff\u3400-\u9fff"
 _ESCAPE = r"\\u[0-9a-fA-F]{4}|\\x[89a-f][0-9a-f]|%[89A-Fa-f][0-9A-Fa-f]"
@@ -26,6 +27,9 @@ _WORD = re.compile(
 )
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
 _GUID = re.compile(GUID)
+_DIGEST = re.compile(r"(?i)(?=\d*[a-f])[0-9a-f]{32,}")
+# What may be private although it is no uncommon word: an amount or a date, and a name in short words.
+_ANY_FIGURE_OR_NAME = re.compile(rf"\b\d++(?:[.,]\d++)++|[{_ONE_CHARACTER_WORDS}]{{2,}}+|\b[A-Z][a-z]\b")
 _NAME = re.compile(r"\w[\w-]*+")
 _ORIGIN = re.compile(r"^\w{1,20}://[^/@]*+(?!@)|@[\w.-]++$")
 _HOST = re.compile(rf"(?<![\w.@-])((?:[\w-]{{1,63}}+\.){{0,8}}?)({DOMAIN})(?!\.\w)")
@@ -69,6 +73,10 @@ class MessageWords:
         spans = [*self._figures.spans(text), *self._bytes.spans(text)]
         spans += filter(None, map(self._private_span, self._runs(text)))
         spans += (found.span() for found in _GUID.finditer(text) if found[0].lower() in self._private_guids)
+        if self._is_cut:
+            spans += (
+                each.span() for each in _ANY_FIGURE_OR_NAME.finditer(text) if not is_common(each[0].lower())
+            )
         if not spans:
             return text
         ids = (m.span() for m in _NAME.finditer(text) if self._is_an_id(m[0]))
@@ -143,7 +151,8 @@ class MessageWords:
         if is_secret or is_personal:
             self._private_guids.update(_GUID.findall(value.lower()))
         value = _ORIGIN.sub("", value) if "@" in value or "://" in value else value
-        self._figures.add(value)
+        if not _DIGEST.fullmatch(value):
+            self._figures.add(value)
         words = _folded_words(value)
         self._words.update(words)
         self._pairs.update(pairwise(words))
@@ -176,7 +185,7 @@ def _folded(word: str) -> str:
     """One spelling for a word in any letter case, with or without accents and escapes."""
     if word.isascii() and word.isalnum():
         return word.lower()
-    letters = unicodedata.normalize("NFKD", _unescaped(word).casefold())
+    letters = unicodedata.normalize("NFKD", _unescaped(word[:_LONGEST_WORD]).casefold())
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 

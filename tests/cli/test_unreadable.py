@@ -134,3 +134,21 @@ def test_a_resume_that_stopped_at_a_large_message_does_not_excuse_a_letter_that_
     assert "that failed is not among its letters" in bank.run("sessions list jobs").stdout
     assert "waits for message m1" in bank.resume("--set properties.a=short", code=1).stderr
     assert bank.applied == {}
+
+
+@pytest.mark.parametrize("first", ["is skipped", "is taken by another tool"])
+def test_a_message_too_full_to_be_marked_as_parked_can_be_skipped_too(open_bank, first):
+    bank, full = open_bank(), dict.fromkeys("ab", "-" * 32_750)
+    bank.broken = {1}
+    bank.feed(1)
+    bank.sent += 1
+    bank.call(bank.broker.send, "jobs", numbered(2, {"session": "a"}, session_id="a", properties=full))
+    bank.feed(1)
+    if first != "is skipped":
+        bank.call(lambda: bank.broker.complete(bank.broker.receive(bank.jobs.dead_letters).lock_token))
+        assert "Message m2: (no reason)" in bank.run("sessions list jobs").stdout
+    assert "cannot go on past message m2" in bank.resume("--skip", code=1).stderr
+    bank.settle()
+    assert "Message m2 could not be sent again" in bank.run("sessions list jobs").stdout
+    bank.resume("--skip")
+    assert (bank.applied, bank.letters) == ({"a": [3]}, set())

@@ -1,5 +1,6 @@
 """Messages whose own properties leave little of the 64 KB, at every distance from that limit."""
 
+from collections import Counter
 from datetime import timedelta
 from itertools import pairwise
 
@@ -8,6 +9,7 @@ import pytest
 from bustriage import Category, Context, MessageProcessingError, Policy, PollAgain
 from tests.support import outage
 from tests.support.rig import rig_for
+from tests.support.scene import set_host_limits
 
 PAUSE = timedelta(minutes=10)
 
@@ -164,3 +166,35 @@ def test_without_a_copy_it_books_no_turns_that_others_would_wait_behind(full):
     rig.send("jobs", "last", after=timedelta(minutes=30))
     rig.run()
     assert called[1] < timedelta(minutes=70)
+
+
+def rated(calls, rate, pause):
+    async def handler(body: bytes, ctx: Context):
+        async with ctx.dependency("api", rate=rate):
+            calls[ctx.message_id] += 1
+            raise MessageProcessingError(Category.TRANSIENT_THROTTLING, "No", retry_after=pause)
+
+    return handler
+
+
+@pytest.mark.parametrize("lock_minutes", [5, 30])
+def test_a_copy_that_only_sometimes_fits_forgets_no_attempt_and_loses_no_lock(lock_minutes):
+    set_host_limits(timeout_minutes=30, lock_renewal_minutes=lock_minutes)
+    for free in range(200, 1000, 50):
+        rig = rig_for(rated(calls := Counter(), 0.1, PAUSE), policy=Policy(max_attempts=3))
+        for number in range(3):
+            rig.send("jobs", "x", properties=crowded(free), message_id=str(number))
+        assert not any(record.lock_lost for result in rig.run() for record in result.records), free
+        assert max(calls.values()) <= 3, free
+
+
+def test_without_a_copy_a_refused_batch_is_not_called_on_every_delivery(full):
+    async def handler(bodies: list[bytes]):
+        calls.append(len(bodies))
+        raise MessageProcessingError(Category.TRANSIENT_THROTTLING, "No", retry_after=timedelta(seconds=20))
+
+    rig, calls = rig_for(handler, batch=True, policy=Policy(max_attempts=1)), []
+    for _ in range(2):
+        rig.send("jobs", **full)
+    letters = [(result.dead_letter.reason, result.dead_letter.description[:14]) for result in rig.run()]
+    assert (letters, calls) == ([("TRANSIENT_THROTTLING", "[Attempt 1] No")] * 2, [2])

@@ -37,6 +37,8 @@ from bustriage.redaction.redact import Scalar
 _SHORTEST_DESCRIPTION = 200
 # Enough for the system properties, a reason and that description.
 _ROOM_WORTH_PACKING_FOR = 1024
+# Enough for a packed state and a reason.
+_ROOM_FOR_A_COPY = 512
 
 
 class DeadLetterFields(NamedTuple):
@@ -81,7 +83,7 @@ def may_have_no_copy(message: Message) -> bool:
     """Whether it is so near a limit on size that no retry copy may fit."""
     theirs = producer_properties(message.properties)
     beside_body = MAX_MESSAGE_BYTES - len(message.body) - properties_size(theirs)
-    return leave_less_than(_ROOM_WORTH_PACKING_FOR, theirs) or 0 <= beside_body < _ROOM_WORTH_PACKING_FOR
+    return leave_less_than(_ROOM_FOR_A_COPY, theirs) or 0 <= beside_body < _ROOM_FOR_A_COPY
 
 
 def _next_id(delivery: Delivery, source: Source, state: RetryState) -> str:

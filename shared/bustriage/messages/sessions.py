@@ -11,8 +11,8 @@ from bustriage.messages.properties import PREFIX, read_replay
 
 PARKED = "SESSION_HELD"
 RECEIPT = "SESSION_RECEIPT"
-# The subject with which a resume asks for a receipt, once it has sent a copy.
-AFTER_COPIES = "after copies"
+# The subjects with which a resume says that it cannot send a message.
+STOPPED, STOPPED_AFTER_COPIES = "stopped", "stopped after copies"
 # Of the reasons that only the broker gives, those that a session's message can get.
 _BROKERS = ("MaxDeliveryCountExceeded", "TTLExpiredException", "HeaderSizeExceeded")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bustriage.classification.classifier import classify
 from bustriage.classification.description import MAX_MESSAGE
 from bustriage.messages.message import Message
-from bustriage.messages.outgoing import retry_copies
+from bustriage.messages.outgoing import may_have_no_copy, retry_copies
 from bustriage.pipeline import settling
 from bustriage.pipeline.attempt import Received
 from bustriage.pipeline.settling import Settlement
@@ -36,29 +36,50 @@ async def schedule(
 ) -> Settlement | Unscheduled:
     """`situation` is the one that the wait was decided in."""
     endpoint, delivery, runtime = received.endpoint, received.delivery, received.runtime
-    stored, policy, state = await as_stored(received), situation.policy, situation.state
-    asked = least_wait(result, situation)
-    pause: timedelta | None = timedelta(0)
-    patience = endpoint.limits.scheduling_time(received.time_spent, policy, asked)
+    stored, asked = await as_stored(received), least_wait(result, situation)
+    # An earlier delivery may have found no room, and a copy that fits now would forget its attempt.
+    if delivery.delivery_count > 1 and not stored.problem and may_have_no_copy(stored.delivery.message):
+        too_large = SendError(endpoint.retry_queue or "", SendProblem.TOO_LARGE)
+        return await _without_a_copy(received, result, situation, wait, _explained(too_large))
+    patience = endpoint.limits.scheduling_time(received.time_spent, situation.policy, asked)
     copies = retry_copies(stored.delivery, endpoint.source, wait.state, wait.at)
     if (failure := await _send_one_of(copies, received, patience)) is None:
         # Only now, with the copy safe, may the original go.
         return await settling.complete(runtime, delivery.lock_token)
-    problem = redact(f"Could not schedule a retry: the queue {failure}", limit=MAX_MESSAGE)
-    if failure.problem is SendProblem.TOO_LARGE and stored.problem:
+    problem, pause = _explained(failure), timedelta(0)
+    if failure.problem is SendProblem.TOO_LARGE:
+        if not stored.problem:
+            return await _without_a_copy(received, result, situation, wait, problem)
         problem, pause = f"Could not schedule a retry. {stored.problem}", patience
-    elif failure.problem is SendProblem.TOO_LARGE:
-        state = with_unsaved_attempts(state, delivery.delivery_count)
-        wait = wait._replace(state=with_unsaved_attempts(wait.state, delivery.delivery_count))
-        # A batch's trigger takes no other messages meanwhile.
-        wanted = asked if endpoint.is_batch else endpoint.limits.lock_wait
-        longest = endpoint.limits.scheduling_time(received.time_spent, policy, wanted)
-        pause = wait_under_lock(result, situation._replace(state=state), longest, runtime.random)
+    if received.deadlines.is_last_delivery:
+        return Unscheduled(give_up_unscheduled(result, wait, situation.state, received.now()), problem)
+    return await _abandon_after(pause, received, problem)
+
+
+async def _without_a_copy(
+    received: Received, result: Undone, situation: Situation, wait: Wait, problem: str
+) -> Settlement | Unscheduled:
+    endpoint, count = received.endpoint, received.delivery.delivery_count
+    situation = situation._replace(state=with_unsaved_attempts(situation.state, count))
+    # A batch's trigger takes no other messages meanwhile.
+    wanted = least_wait(result, situation) if endpoint.is_batch else endpoint.limits.lock_wait
+    longest = endpoint.limits.scheduling_time(received.time_spent, situation.policy, wanted)
+    pause = wait_under_lock(result, situation, longest, received.runtime.random)
     if pause is None or received.deadlines.is_last_delivery:
-        return Unscheduled(give_up_unscheduled(result, wait, state, received.now()), problem)
-    await runtime.clock.sleep(pause)
-    settlement = await settling.abandon(runtime, delivery.lock_token, {})
+        letter = give_up_unscheduled(result, wait, situation.state, received.now())
+        attempts = min(situation.state.attempts + 1, situation.policy.max_attempts)
+        return Unscheduled(letter._replace(state=letter.state._replace(attempts=attempts)), problem)
+    return await _abandon_after(pause, received, problem)
+
+
+async def _abandon_after(pause: timedelta, received: Received, problem: str) -> Settlement:
+    await received.runtime.clock.sleep(pause)
+    settlement = await settling.abandon(received.runtime, received.delivery.lock_token, {})
     return settlement._replace(is_abandoned=True, scheduling_error=problem)
+
+
+def _explained(failure: SendError) -> str:
+    return redact(f"Could not schedule a retry: the queue {failure}", limit=MAX_MESSAGE)
 
 
 async def _send_one_of(

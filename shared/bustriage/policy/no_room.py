@@ -25,5 +25,8 @@ def wait_under_lock(
     wait = min(max(decision.at - situation.now, policy.schedule_timeout), longest)
     if last_chance := situation._replace(state=decision.state).last_chance:
         wait = max(min(wait, last_chance - situation.now), timedelta(0))
-    is_spent = isinstance(result, Failed) and situation.state.attempts + 1 >= policy.max_attempts
-    return None if is_spent or wait < least_wait(result, situation) else wait
+    asked = least_wait(result, situation)
+    # A pause without a failure of its own comes of a call that it shared with its batch.
+    has_had_a_call = isinstance(result, Failed) or bool(asked)
+    is_spent = has_had_a_call and situation.state.attempts + 1 >= policy.max_attempts
+    return None if is_spent or wait < asked else wait

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bustriage.messages.message import Message, Source
-from bustriage.messages.sessions import AFTER_COPIES, Role, role_of
+from bustriage.messages.sessions import STOPPED, STOPPED_AFTER_COPIES, Role, role_of
 from bustriage.messages.state import OPENING, Replay
 from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted
 from bustriage.operations.changes.repairs.readable import readable
@@ -102,8 +102,9 @@ class Rounds:
         if unstored := [each.message.session_id for each in receipts if not each.own("wasHeld")]:
             raise OperationError(f"The app could not store the hold of {unstored[0]}", Remedy.DO_THE_REST)
 
-    async def _ask(self, session: str, replay: Replay, about: str | None = None) -> None:
-        subject = AFTER_COPIES if self._sent[session] else None
+    async def _ask(
+        self, session: str, replay: Replay, about: str | None = None, subject: str | None = None
+    ) -> None:
         message = asking_for_a_receipt(self._source, session, replay, about, subject)
         await self._sender.link.send(str(self._destination), message)
         self._awaited[session] = message.message_id or ""
@@ -185,9 +186,10 @@ class Rounds:
             except RepairError as error:
                 text = f"Session {session} cannot go on past message {letter.message_id}. {error}"
                 self._job.tally.problems.append(OperationError(text))
-                if self._sent[session] or _role(letter) is Role.PARKED:
+                if self._sent[session] or not self._is_awaited(session, letter):
                     # Its receipt comes after the copies end, and tells the next run where this stopped.
-                    await self._ask(session, OPENING, about=letter.identity)
+                    subject = STOPPED_AFTER_COPIES if self._sent[session] else STOPPED
+                    await self._ask(session, OPENING, letter.identity, subject)
                     self._cut_short.add(session)
                 else:
                     to_remove += _receipts(letters)
@@ -196,6 +198,12 @@ class Rounds:
             to_remove.append(letter)
         await self._ask(session, saw._replace(is_closing=True))
         await self._remove(to_remove)
+
+    def _is_awaited(self, session: str, letter: Letter) -> bool:
+        """A letter that died unseen, or was too full for its reason, may stand behind the one that failed."""
+        opening = self._openings.get(session)
+        awaited = opening and opening.awaited_number
+        return _role(letter) is Role.FAILED and awaited in (None, 0, letter.first_sequence_number)
 
     def _is_first(self, letters: list[Letter]) -> bool:
         """One that is skipped or repaired goes at once, so that a rerun cannot send it as it was."""

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from bustriage.classification.description import MAX_MESSAGE
-from bustriage.messages.sessions import AFTER_COPIES, PARKED, Role, role_of
-from bustriage.messages.state import OPENING
+from bustriage.messages.sessions import PARKED, STOPPED, STOPPED_AFTER_COPIES, Role, role_of
 from bustriage.operations.letters.causes import without_secrets
 from bustriage.operations.letters.letter import Letter
 from bustriage.redaction.redact import redact
@@ -24,7 +23,7 @@ class Session:
     has_letters: bool = False
     # Its earliest parked letter, which names the message that it waits for.
     parked: Letter | None = None
-    # The identities of the letters that an unfinished resume began with, or could not send.
+    # The identities of the letters that a resume could not send.
     stopped_at: set[str | None] = field(default_factory=set)
 
     @property
@@ -39,8 +38,8 @@ class Session:
 
     @property
     def is_stuck(self) -> bool:
-        """A resume got past the message that failed, and came to a parked one that it cannot send."""
-        return self.parked is not None and self.first is self.parked
+        """A resume got past the message that failed, and came to a later one that it cannot send."""
+        return self.first is not None and self.first.identity in self.stopped_at
 
     @property
     def state(self) -> str:
@@ -67,10 +66,10 @@ class Session:
             return f"Message {first.message_id} could not be sent again, so it has to be repaired or skipped"
         if first.category == PARKED:
             return f"Message {first.message_id} was sent back, and waits for a resume"
-        if not first.description:
+        if first.is_ready and not first.description:
             return f"Message {first.message_id} has been delivered {first.failed_deliveries + 1} times"
         error = redact(first.description, limit=MAX_MESSAGE)
-        return f"Message {first.message_id}: {without_secrets(first.category)}  {error}"
+        return f"Message {first.message_id}: {without_secrets(first.category)}  {error}".rstrip()
 
 
 class Sessions:
@@ -86,10 +85,7 @@ class Sessions:
         if role is not Role.RECEIPT:
             session.keys.add(letter.idempotency_key)
             session.has_letters = True
-        # If the app waits for a message although copies went ahead, one of those has failed.
-        elif letter.replay == OPENING and not (
-            letter.message.subject == AFTER_COPIES and letter.awaited_number
-        ):
+        elif _shows_where_a_resume_stopped(letter):
             session.stopped_at.add(letter.message.correlation_id)
         # Of the receipts, only the latest still holds.
         session.is_held = session.has_letters or letter.own("holds") is not False
@@ -125,6 +121,12 @@ class Sessions:
         for letter in active:
             sessions.add_active(letter)
         return sessions.troubled()
+
+
+def _shows_where_a_resume_stopped(receipt: Letter) -> bool:
+    # If the app waits for a message although copies went ahead, one of those has failed, and comes first.
+    subject = receipt.message.subject
+    return subject == STOPPED or (subject == STOPPED_AFTER_COPIES and not receipt.awaited_number)
 
 
 def _earlier(one: Letter | None, other: Letter) -> Letter:

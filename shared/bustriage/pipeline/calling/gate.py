@@ -163,12 +163,16 @@ class DependencyGate:
         # Sent away, a part of a batch would die of its own search, while under its lock it cannot expire.
         cannot_leave = not may_postpone or (attempt.is_in_search and situation.is_last_chance)
         can_keep_a_place = not may_have_no_copy(self._received.delivery.message)
+        is_repeat = dependency in self._rates or not self._admitted
+        time_left = self._time_limit - self._received.time_spent
+        if not (can_keep_a_place or cannot_leave or is_repeat):
+            time_left = min(time_left, self._received.waits_until - self._received.now())
         request = TurnRequest(
             dependency=dependency,
             rate=rate,
             outer_rate=entry.outer_rate,
-            time_left=self._time_limit - self._received.time_spent,
-            is_repeat=dependency in self._rates or not self._admitted,
+            time_left=time_left,
+            is_repeat=is_repeat,
             waits_in_place=cannot_leave or not can_keep_a_place,
             can_keep_a_place=can_keep_a_place,
             follows_a_sibling=self.is_one_of_many and self._siblings.has_begun,

@@ -77,17 +77,22 @@ def test_the_next_skip_drops_the_one_that_the_last_resume_stopped_at(open_bank):
     assert (bank.applied, bank.letters) == ({"a": [1, 2]}, set())
 
 
+def with_a_full_message_second(bank, half=32_570):
+    """Of three, of which the first has failed."""
+    bank.broken, full = {1}, dict.fromkeys("ab", "-" * half)
+    bank.feed(1)
+    bank.sent += 1
+    bank.call(bank.broker.send, bank.inlet, numbered(2, {"session": "a"}, session_id="a", properties=full))
+    bank.feed(1)
+    return bank
+
+
 @pytest.mark.parametrize("first", ["", "--skip"], ids=["first is mended", "first is skipped"])
 @pytest.mark.parametrize(("then", "applied"), [("--skip", [3]), ("--set properties.a=short", [2, 3])])
 def test_a_parked_message_that_is_too_large_to_send_can_be_skipped_or_made_smaller(
     open_bank, first, then, applied
 ):
-    bank, full = open_bank(), dict.fromkeys("ab", "-" * 32_570)
-    bank.broken = {1}
-    bank.feed(1)
-    bank.sent += 1
-    bank.call(bank.broker.send, "jobs", numbered(2, {"session": "a"}, session_id="a", properties=full))
-    bank.feed(1)
+    bank = with_a_full_message_second(open_bank())
     bank.broken = set()
     for options in first, "":
         assert "cannot go on past message m2" in bank.resume(options, code=1).stderr
@@ -100,12 +105,7 @@ def test_a_parked_message_that_is_too_large_to_send_can_be_skipped_or_made_small
 
 @pytest.mark.parametrize("kind", ["queue", "subscription"])
 def test_a_message_that_fails_again_ahead_of_one_that_is_too_large_is_the_next_to_be_skipped(open_bank, kind):
-    bank, full = open_bank(kind), dict.fromkeys("ab", "-" * 32_570)
-    bank.broken = {1}
-    bank.feed(1)
-    bank.sent += 1
-    bank.call(bank.broker.send, bank.inlet, numbered(2, {"session": "a"}, session_id="a", properties=full))
-    bank.feed(1)
+    bank = with_a_full_message_second(open_bank(kind))
     result = bank.resume(code=1)
     assert ("1 failed again" in result.stdout, "held again, by message m1" in result.stderr) == (True, True)
     bank.settle()
@@ -118,12 +118,7 @@ def test_a_message_that_fails_again_ahead_of_one_that_is_too_large_is_the_next_t
 def test_a_resume_that_stopped_at_a_large_message_does_not_excuse_a_letter_that_is_gone(
     open_bank, monkeypatch
 ):
-    bank, full = open_bank(), dict.fromkeys("ab", "-" * 32_570)
-    bank.broken = {1}
-    bank.feed(1)
-    bank.sent += 1
-    bank.call(bank.broker.send, "jobs", numbered(2, {"session": "a"}, session_id="a", properties=full))
-    bank.feed(1)
+    bank = with_a_full_message_second(open_bank())
     with monkeypatch.context() as interrupted:
         interrupted.setattr(Rounds, "_end", Mock(side_effect=StoppedError))
         bank.resume(code=1)
@@ -138,12 +133,7 @@ def test_a_resume_that_stopped_at_a_large_message_does_not_excuse_a_letter_that_
 
 @pytest.mark.parametrize("first", ["is skipped", "is taken by another tool"])
 def test_a_message_too_full_to_be_marked_as_parked_can_be_skipped_too(open_bank, first):
-    bank, full = open_bank(), dict.fromkeys("ab", "-" * 32_750)
-    bank.broken = {1}
-    bank.feed(1)
-    bank.sent += 1
-    bank.call(bank.broker.send, "jobs", numbered(2, {"session": "a"}, session_id="a", properties=full))
-    bank.feed(1)
+    bank = with_a_full_message_second(open_bank(), 32_750)
     if first != "is skipped":
         bank.call(lambda: bank.broker.complete(bank.broker.receive(bank.jobs.dead_letters).lock_token))
         assert "Message m2: (no reason)" in bank.run("sessions list jobs").stdout

@@ -45,13 +45,13 @@ class Inflater:
                 continue
             if found["sizes"]:
                 # In a ZIP, the entry's name and extra field come first.
-                content, end = self._inflate(
-                    raw, found.end() + sum(struct.unpack("<HH", found["sizes"])), _BARE
-                )
+                start = found.end() + sum(struct.unpack("<HH", found["sizes"]))
+                content, end = self._inflate(raw, start, _BARE)
             else:
                 content, end = self._inflate(raw, found.start(), _WITH_HEADER)
-            # The two bytes that begin zlib also turn up by chance.
-            yield from self._taken(content, is_complete=bool(end), is_certain=bool(found.lastgroup))
+            # The few bytes that begin gzip and zlib also turn up by chance.
+            is_certain = bool(found["sizes"] or (found["gzip"] and content))
+            yield from self._taken(content, is_complete=bool(end), is_certain=is_certain)
             position = end or position
 
     def _inflate(self, raw: bytes, start: int, form: int) -> tuple[bytes, int | None]:

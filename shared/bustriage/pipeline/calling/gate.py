@@ -166,7 +166,8 @@ class DependencyGate:
         is_repeat = dependency in self._rates or not self._admitted
         time_left = self._time_limit - self._received.time_spent
         if not (can_keep_a_place or cannot_leave or is_repeat):
-            time_left = min(time_left, self._received.waits_until - self._received.now())
+            lock_left = self._received.waits_until - self._received.now()
+            time_left = min(time_left, max(lock_left, timedelta(0)))
         request = TurnRequest(
             dependency=dependency,
             rate=rate,

@@ -263,8 +263,8 @@ def properties_of_dead_letters():
 
 def test_message_properties():
     written = {*properties_of_any_state(), *properties_of_dead_letters()}
-    # Only the receipt of an operator's resume has the last two.
-    names = {name.removeprefix(properties.PREFIX) for name in written} | {"wasHeld", "lastLetter"}
+    of_a_resume = {"wasHeld", "lastLetter", "unsent"}
+    names = {name.removeprefix(properties.PREFIX) for name in written} | of_a_resume
     assert listed("formats.md", "Message properties, version 1") == names
 
 

@@ -13,7 +13,7 @@ from bustriage.messages.properties import PREFIX, read_replay
 from bustriage.messages.sessions import Role, role_of
 from bustriage.messages.sizes import are_too_large
 from bustriage.messages.state import OPENING, Replay
-from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted
+from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted, stopping_at
 from bustriage.operations.changes.plan import Sending
 from bustriage.operations.changes.rounds import sight_of
 from bustriage.operations.letters.letter import Letter
@@ -87,7 +87,7 @@ class Operator:
             fitting = next((one for one in forms if not are_too_large(one.properties)), None)
             if not fitting and each is not messages[0]:
                 # The command stops here, and the next run skips this one.
-                broker.send(queue, asking_for_a_receipt(source, session, OPENING))
+                broker.send(queue, stopping_at(letters[each], source, saw))
                 for receipt in [one for one in letters if one not in messages]:
                     self._dead(letters[receipt].entity).remove(receipt)
                 return True

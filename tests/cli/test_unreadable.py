@@ -142,3 +142,17 @@ def test_a_message_too_full_to_be_marked_as_parked_can_be_skipped_too(open_bank,
     assert "Message m2 could not be sent again" in bank.run("sessions list jobs").stdout
     bank.resume("--skip")
     assert (bank.applied, bank.letters) == ({"a": [3]}, set())
+
+
+@pytest.mark.parametrize("first", ["", "--skip"], ids=["first is mended", "first is skipped"])
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+def test_a_resume_does_not_go_on_unasked_without_the_message_that_it_stopped_at(open_bank, kind, first):
+    bank = with_a_full_message_second(open_bank(kind))
+    bank.broken = set()
+    assert "cannot go on past message m2" in bank.resume(first, code=1).stderr
+    bank.settle()
+    bank.call(lambda: bank.broker.complete(bank.broker.receive(bank.jobs.dead_letters).lock_token))
+    assert "Message m2 that failed is not among" in bank.run(f"sessions list {bank.name}").stdout
+    assert "waits for message m2" in bank.resume(code=1).stderr
+    bank.resume("--skip")
+    assert (bank.applied["a"], bank.letters) == ([1] * (not first) + [3], set())

@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from base64 import b64encode, encodebytes, urlsafe_b64encode
 from random import Random
+from urllib.parse import quote
 from uuid import UUID
 
 import pytest
@@ -291,3 +292,25 @@ def test_a_letter_that_unfolds_to_many_takes_little_memory():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 30 * 1024 * 1024
+
+
+@pytest.mark.parametrize("name", ["山田太郎", "Müller"])
+def test_escaped_text_among_other_bytes(name):
+    as_xml = f"<a>{name}</a>".encode("ascii", "xmlcharrefreplace")
+    for text in json.dumps({"a": name}).encode(), json.dumps(name).encode(), as_xml:
+        assert message(f"Refused {name}", b"\0\0\0\0\x07" + text) == "Refused [redacted]", text
+
+
+@pytest.mark.parametrize(("head", "encoding"), [(b"\0\0\0\0\x07", "utf-8"), (b"", "cp1252")])
+def test_json_among_other_bytes_keeps_its_ids_and_field_names(head, encoding):
+    text = '{"orderId": "A7731X", "CustomerRef": 1, "who": "Müller"}'.encode(encoding)
+    masked = message("No orderId A7731X or CustomerRef for Müller", (head + text) * 2)
+    assert masked == "No orderId A7731X or CustomerRef for [redacted]"
+
+
+@pytest.mark.parametrize("written", [json.dumps, quote])
+def test_a_long_name_in_japanese_that_the_error_escapes(written):
+    name = "たなかはなこ"
+    assert (
+        message(f"Refused {written(name)}", json.dumps({"a": name})).replace('"', "") == "Refused [redacted]"
+    )

@@ -4,15 +4,17 @@ A resume sends an opening message, a copy of each of a session's letters, and th
 dead-letters the first and the last as receipts, which say whether the session is held.
 """
 
+import json
 from enum import Enum, auto
+from typing import NamedTuple
 
-from bustriage.messages.message import REASON, Message
+from bustriage.messages.message import MAX_ID_LENGTH, REASON, Message
 from bustriage.messages.properties import PREFIX, read_replay
 
 PARKED = "SESSION_HELD"
 RECEIPT = "SESSION_RECEIPT"
-# The subjects with which a resume says that it cannot send a message.
-STOPPED, STOPPED_AFTER_COPIES = "stopped", "stopped after copies"
+# The subject with which a resume says that it cannot send a message.
+STOPPED = "stopped"
 # Of the reasons that only the broker gives, those that a session's message can get.
 _BROKERS = ("MaxDeliveryCountExceeded", "TTLExpiredException", "HeaderSizeExceeded")
 
@@ -23,6 +25,23 @@ class Role(Enum):
     FAILED = auto()
     PARKED = auto()
     RECEIPT = auto()
+
+
+class Unsent(NamedTuple):
+    """A message that a resume cannot send, and that its session is to wait for."""
+
+    message_id: str
+    first_number: int
+    # The latest letter that the resume saw where copies go.
+    saw: int
+
+
+def unsent_in(message: Message) -> Unsent | None:
+    try:
+        message_id, first_number, saw = json.loads(message.properties[PREFIX + "unsent"])
+        return Unsent(str(message_id)[:MAX_ID_LENGTH], int(first_number), int(saw))
+    except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
+        return None
 
 
 def role_of(letter: Message, *, holds: bool | None) -> Role | None:

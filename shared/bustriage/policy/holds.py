@@ -7,6 +7,7 @@ saw, and may run only if no message of the session has failed, or been turned ba
 from enum import Enum, auto
 from typing import NamedTuple
 
+from bustriage.messages.sessions import Unsent
 from bustriage.messages.state import OPENING, Replay
 
 # A resume removes this many letters at a time, so a rerun can repeat the copies of so many.
@@ -50,6 +51,11 @@ class Hold(NamedTuple):
 
     def waiting_for(self, message_id: str, first_number: int) -> "Hold":
         return self._replace(waits_for=message_id, waits_for_number=first_number)
+
+    def stopped_at(self, unsent: Unsent) -> "Hold":
+        """A copy that went ahead of it and has failed comes first."""
+        is_in_turn = unsent.saw >= self.barrier
+        return self.waiting_for(unsent.message_id, unsent.first_number) if is_in_turn else self
 
     def with_failed_letter(self, place: Position, message_id: str, first_number: int) -> "Hold":
         """For one that was found among the dead. The session goes on waiting for an earlier one."""

@@ -20,6 +20,7 @@ _NAMED = re.compile(r"""[\s{\[]*+"?([A-Za-z_]\w{0,40}+)"?(?:=|: |(?<="):)(.*)"""
 _PERSON_AS_KEY = re.compile(r"[ @]|^[A-Z][a-z]+$")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{3,}+(?:\r?\n[ \t]*+[A-Za-z0-9+/_-]++)*+")
 _READABLE = re.compile(rb"[ -~]{6,}+")
+_OBJECT = re.compile(r'\{\s*+"')
 _HEX = re.compile(r"(?i)(?:[0-9a-f]{2}){4,}+")
 # A short name in UTF-16 can happen to be valid ASCII.
 _TEXT_BY_CHANCE = 12
@@ -36,10 +37,7 @@ class MessageFields:
         self.binary = set[tuple[str, bytes]]()
         self.text = {str(properties).encode(errors="replace")}
         self._inflater = Inflater(MAX_BODY)
-        if not is_text(part := body[:MAX_BODY]):
-            # It may be JSON or CSV in a code page, whose structure still shows.
-            self._read(None, part.decode(errors="replace"), layers=0)
-        self._read_bytes(None, part, layers=0)
+        self._read_bytes(None, body[:MAX_BODY], layers=0)
         self._read(None, properties, layers=0)
         self.is_whole = len(body) <= MAX_BODY and self._inflater.has_read_all
 
@@ -61,8 +59,11 @@ class MessageFields:
             if len(raw) > _TEXT_BY_CHANCE:
                 return
         else:
-            for text in _texts_in(raw):
-                self._read(name, text, layers)
+            objects, rest = _split_off_json(raw)
+            # The body itself may be CSV or XML in a code page, whose structure still shows.
+            whole = [] if layers else [rest.decode(errors="replace")]
+            for part in *objects, *whole, *map(html.unescape, _texts_in(rest)):
+                self._read(name, part, layers)
         self.binary.add((name or "", raw))
         for content in self._inflater.contents_of(raw):
             self._read_bytes(name, content, layers + 1)
@@ -115,6 +116,21 @@ def _decoded(text: str) -> Iterator[bytes]:
         if not (run.islower() or run.isdigit()):
             with suppress(ValueError):
                 yield urlsafe_b64decode(run + "==")
+
+
+def _split_off_json(raw: bytes) -> tuple[list[bytes], bytes]:
+    """The JSON objects that stand among other bytes, as behind a header, and those bytes."""
+    # One character for each byte.
+    text, objects, rest, done = raw.decode("latin-1"), list[bytes](), list[bytes](), 0
+    while found := _OBJECT.search(text, done):
+        try:
+            _, end = _DECODER.raw_decode(text, found.start())
+        except (ValueError, RecursionError):
+            break
+        objects.append(raw[found.start() : end])
+        rest.append(raw[done : found.start()])
+        done = end
+    return objects, b"\n".join([*rest, raw[done:]])
 
 
 def _texts_in(raw: bytes) -> list[str]:

@@ -25,6 +25,7 @@ _ESCAPE = r"\\u[0-9a-fA-F]{4}|\\x[89a-f][0-9a-f]|%[89A-Fa-f][0-9A-Fa-f]"
 _WORD = re.compile(
     rf"%[0-7][0-9A-Fa-f]|\\[nrt]|((?:[^\W_{_ONE_CHARACTER_WORDS}]++|{_ESCAPE}|[\u0300-\u036f])++|[{_ONE_CHARACTER_WORDS}])"
 )
+_ONE_CHARACTER_WORD = re.compile(f"[{_ONE_CHARACTER_WORDS}]")
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
 _GUID = re.compile(GUID)
 _DIGEST = re.compile(r"(?i)(?=\d*[a-f])[0-9a-f]{32,}")
@@ -51,6 +52,7 @@ class MessageWords:
         self._personal, self._secret = set[str](), set[str]()
         self._private_guids = set[str]()
         self._figures = Figures()
+        self._field_names = {name for name, _ in fields.values}
         for name, value in fields.values:
             self._add(name, value)
         for name, raw in fields.binary:
@@ -129,7 +131,12 @@ class MessageWords:
         # Statuses and counts are short.
         if len(word) < (4 if word.isdigit() else 3) or is_common(word):
             return False
-        if word in self._words or self._bytes.hold(_unescaped(written)):
+        if word in self._words or (
+            written not in self._field_names and self._bytes.hold(_unescaped(written))
+        ):
+            return True
+        # Escapes join characters that are words of their own.
+        if _ONE_CHARACTER_WORD.search(word) and not self._pairs.isdisjoint(pairwise(word)):
             return True
         if self._is_cut:
             return not (is_id(written) or common_share(written) > 0.6)
@@ -178,7 +185,8 @@ def _kind_of(name: str) -> tuple[bool, bool, bool]:
 def _folded_words(text: str) -> list[str]:
     if text.isascii() and "%" not in text and "\\" not in text:
         return _PLAIN_WORD.findall(text.lower())
-    return [_folded(word) for word in _WORD.findall(text) if word]
+    # Escapes may stand for characters that are words of their own.
+    return [_folded(word) for word in _WORD.findall(_unicode_escapes_undone(text)) if word]
 
 
 def _folded(word: str) -> str:
@@ -196,4 +204,8 @@ def _unescaped(word: str) -> str:
     except UnicodeDecodeError:
         # As Python's `ascii` writes it.
         word = raw.decode("latin-1")
-    return re.sub(r"\\u(\w{4})", lambda code: chr(int(code[1], 16)), word)
+    return _unicode_escapes_undone(word)
+
+
+def _unicode_escapes_undone(text: str) -> str:
+    return re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), text)

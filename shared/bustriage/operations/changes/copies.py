@@ -12,6 +12,7 @@ from bustriage.messages.copy_ids import released_id
 from bustriage.messages.message import Message, Source
 from bustriage.messages.properties import (
     PREFIX,
+    compact_json,
     essentials,
     prefixed,
     producer_properties,
@@ -21,9 +22,11 @@ from bustriage.messages.properties import (
     trail_json,
     unpacked,
 )
+from bustriage.messages.sessions import STOPPED, Unsent
 from bustriage.messages.sizes import MAX_PROPERTY_BYTES, REASON_BYTES, leave_less_than, properties_size
 from bustriage.messages.state import (
     MAX_HISTORY_TEXT,
+    OPENING,
     Intervention,
     PastAttempt,
     Replay,
@@ -70,9 +73,7 @@ def resubmitted(
     return _with_trail(message, properties, letter, entry)
 
 
-def asking_for_a_receipt(
-    source: Source, session: str, replay: Replay, about: str | None = None, subject: str | None = None
-) -> Message:
+def asking_for_a_receipt(source: Source, session: str, replay: Replay, about: str | None = None) -> Message:
     """It opens or closes a resume, and reaches no handler."""
     name, body = uuid4().hex, b"resume"
     state = RetryState(message_id=name, idempotency_key=name, resubmits=1, replay=replay)
@@ -81,9 +82,15 @@ def asking_for_a_receipt(
         message_id=name,
         session_id=session,
         correlation_id=about,
-        subject=subject,
         properties=essentials(state, source, body),
     )
+
+
+def stopping_at(letter: Letter, source: Source, saw: Replay) -> Message:
+    """It asks for a receipt, and has the session wait for a letter that cannot be sent."""
+    message = asking_for_a_receipt(source, letter.message.session_id or "", OPENING, letter.identity)
+    unsent = compact_json(Unsent(letter.message_id, letter.first_sequence_number, saw.saw))
+    return replace(message, subject=STOPPED, properties={**message.properties, **prefixed(unsent=unsent)})
 
 
 def released(letter: Letter, sending: Sending, now: datetime) -> Iterator[Message]:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bustriage.messages.message import Message, Source
-from bustriage.messages.sessions import STOPPED, STOPPED_AFTER_COPIES, Role, role_of
+from bustriage.messages.sessions import Role, role_of
 from bustriage.messages.state import OPENING, Replay
-from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted
+from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted, stopping_at
 from bustriage.operations.changes.repairs.readable import readable
 from bustriage.operations.changes.repairs.repair import Repair, RepairError
 from bustriage.operations.changes.sending import CopySender
@@ -89,7 +89,8 @@ class Rounds:
         """
         for session in self._sessions.values():
             if session.keys:
-                await self._ask(session.id, OPENING, about=session.first.identity if session.first else None)
+                about = session.first.identity if session.first else None
+                await self._ask(asking_for_a_receipt(self._source, session.id, OPENING, about))
         deadline, receipts = self._sender.namespace.clock.now() + timeout, list[Letter]()
         while self._awaited:
             for name in await self._answered(deadline):
@@ -102,12 +103,9 @@ class Rounds:
         if unstored := [each.message.session_id for each in receipts if not each.own("wasHeld")]:
             raise OperationError(f"The app could not store the hold of {unstored[0]}", Remedy.DO_THE_REST)
 
-    async def _ask(
-        self, session: str, replay: Replay, about: str | None = None, subject: str | None = None
-    ) -> None:
-        message = asking_for_a_receipt(self._source, session, replay, about, subject)
+    async def _ask(self, message: Message) -> None:
         await self._sender.link.send(str(self._destination), message)
-        self._awaited[session] = message.message_id or ""
+        self._awaited[message.session_id or ""] = message.message_id or ""
 
     async def _next_round(self, session: str, letters: list[Letter]) -> None:
         closing_id = self._awaited.pop(session, None)
@@ -158,7 +156,7 @@ class Rounds:
     def _gone_unasked(self, session: str, letters: list[Letter]) -> str | None:
         """The id of the message that the app waits for, if a replay would pass over it unasked."""
         opening = self._openings.get(session)
-        if not (opening and opening.awaited_number) or self._sessions[session].is_stuck:
+        if not (opening and opening.awaited_number):
             return None
         there = (each.first_sequence_number for each in letters if _role(each) is not Role.RECEIPT)
         if opening.awaited_number in there:
@@ -186,24 +184,23 @@ class Rounds:
             except RepairError as error:
                 text = f"Session {session} cannot go on past message {letter.message_id}. {error}"
                 self._job.tally.problems.append(OperationError(text))
-                if self._sent[session] or not self._is_awaited(session, letter):
+                if self._sent[session] or not self._is_the_one_that_failed(session, letter):
                     # Its receipt comes after the copies end, and tells the next run where this stopped.
-                    subject = STOPPED_AFTER_COPIES if self._sent[session] else STOPPED
-                    await self._ask(session, OPENING, letter.identity, subject)
+                    await self._ask(stopping_at(letter, self._source, saw))
                     self._cut_short.add(session)
                 else:
                     to_remove += _receipts(letters)
                 await self._remove(to_remove)
                 return
             to_remove.append(letter)
-        await self._ask(session, saw._replace(is_closing=True))
+        await self._ask(asking_for_a_receipt(self._source, session, saw._replace(is_closing=True)))
         await self._remove(to_remove)
 
-    def _is_awaited(self, session: str, letter: Letter) -> bool:
-        """A letter that died unseen, or was too full for its reason, may stand behind the one that failed."""
+    def _is_the_one_that_failed(self, session: str, letter: Letter) -> bool:
+        """Not if it is only the one that a resume has got as far as."""
         opening = self._openings.get(session)
-        awaited = opening and opening.awaited_number
-        return _role(letter) is Role.FAILED and awaited in (None, 0, letter.first_sequence_number)
+        is_awaited = opening is not None and opening.awaited_number == letter.first_sequence_number
+        return is_awaited and _role(letter) is Role.FAILED and not self._sessions[session].is_stuck
 
     def _is_first(self, letters: list[Letter]) -> bool:
         """One that is skipped or repaired goes at once, so that a rerun cannot send it as it was."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from bustriage.classification.description import MAX_MESSAGE
-from bustriage.messages.sessions import PARKED, STOPPED, STOPPED_AFTER_COPIES, Role, role_of
+from bustriage.messages.sessions import PARKED, STOPPED, Role, role_of
 from bustriage.operations.letters.causes import without_secrets
 from bustriage.operations.letters.letter import Letter
 from bustriage.redaction.redact import redact
@@ -23,8 +23,8 @@ class Session:
     has_letters: bool = False
     # Its earliest parked letter, which names the message that it waits for.
     parked: Letter | None = None
-    # The identities of the letters that a resume could not send.
-    stopped_at: set[str | None] = field(default_factory=set)
+    # The latest receipt for a letter that a resume could not send.
+    stop: Letter | None = None
 
     @property
     def first(self) -> Letter | None:
@@ -32,14 +32,19 @@ class Session:
         failed, parked = self.failed, self.parked
         if not parked or (failed and failed.first_sequence_number <= parked.first_sequence_number):
             return failed
-        if parked.identity in self.stopped_at:
+        if self._has_stopped_at(parked):
             return parked
         return failed if failed and parked.awaited_number in (None, 0, failed.first_sequence_number) else None
 
     @property
     def is_stuck(self) -> bool:
         """A resume got past the message that failed, and came to a later one that it cannot send."""
-        return self.first is not None and self.first.identity in self.stopped_at
+        return self.first is not None and self._has_stopped_at(self.first)
+
+    def _has_stopped_at(self, letter: Letter) -> bool:
+        """Not if the app waits for a copy that went ahead of it and has failed."""
+        stop, named = self.stop, (letter.identity, letter.first_sequence_number)
+        return stop is not None and (stop.message.correlation_id, stop.awaited_number) == named
 
     @property
     def state(self) -> str:
@@ -57,7 +62,8 @@ class Session:
     def cause(self) -> str:
         if not (first := self.first):
             if self.has_letters:
-                waits_for = self.parked and self.parked.own("waitsFor")
+                witness = self.stop or self.parked
+                waits_for = witness and witness.own("waitsFor")
                 name = f"Message {waits_for}" if waits_for else "The message"
                 why = "it was skipped or moved, or a resume is unfinished"
                 return f"{name} that failed is not among its letters: {why}"
@@ -85,8 +91,8 @@ class Sessions:
         if role is not Role.RECEIPT:
             session.keys.add(letter.idempotency_key)
             session.has_letters = True
-        elif _shows_where_a_resume_stopped(letter):
-            session.stopped_at.add(letter.message.correlation_id)
+        elif letter.message.subject == STOPPED:
+            session.stop = letter
         # Of the receipts, only the latest still holds.
         session.is_held = session.has_letters or letter.own("holds") is not False
         # The message that failed may have been sent back, and parked since.
@@ -121,12 +127,6 @@ class Sessions:
         for letter in active:
             sessions.add_active(letter)
         return sessions.troubled()
-
-
-def _shows_where_a_resume_stopped(receipt: Letter) -> bool:
-    # If the app waits for a message although copies went ahead, one of those has failed, and comes first.
-    subject = receipt.message.subject
-    return subject == STOPPED or (subject == STOPPED_AFTER_COPIES and not receipt.awaited_number)
 
 
 def _earlier(one: Letter | None, other: Letter) -> Letter:

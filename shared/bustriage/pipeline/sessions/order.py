@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from bustriage.health.holds import SessionsRefused, StoredHold
 from bustriage.messages.message import Source
-from bustriage.messages.state import RetryState
+from bustriage.messages.sessions import unsent_in
+from bustriage.messages.state import OPENING, RetryState
 from bustriage.pipeline.attempt import Received
 from bustriage.pipeline.records.logs import log_event
 from bustriage.pipeline.renewing import RENEW_EVERY, renewing
@@ -56,6 +57,8 @@ class SessionOrder:
         def change(before: Hold) -> tuple[Hold, Verdict]:
             hold = Hold() if before.is_of_an_earlier_entity(self._place, self._enqueued_at) else before
             hold, verdict = arrive(hold, self._place, self._state.idempotency_key, self._state.replay)
+            if self._state.replay == OPENING and (unsent := unsent_in(received.delivery.message)):
+                hold = hold.stopped_at(unsent)
             if verdict is Verdict.RUN and is_in_doubt:
                 hold = hold._replace(running=self._running)
             elif verdict is not Verdict.RUN and hold.running and hold.running.place == self._place:

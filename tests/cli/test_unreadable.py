@@ -152,7 +152,6 @@ def test_a_resume_does_not_go_on_unasked_without_the_message_that_it_stopped_at(
     assert "cannot go on past message m2" in bank.resume(first, code=1).stderr
     bank.settle()
     bank.call(lambda: bank.broker.complete(bank.broker.receive(bank.jobs.dead_letters).lock_token))
-    assert "Message m2 that failed is not among" in bank.run(f"sessions list {bank.name}").stdout
     assert "waits for message m2" in bank.resume(code=1).stderr
-    bank.resume("--skip")
+    assert "Message m2 that failed is not among" in bank.resume("--skip").stdout
     assert (bank.applied["a"], bank.letters) == ([1] * (not first) + [3], set())

@@ -6,6 +6,7 @@ import re
 from base64 import urlsafe_b64decode
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from urllib.parse import unquote
 
 from bustriage.redaction.compressed import Inflater
 from bustriage.redaction.text import is_text
@@ -109,7 +110,7 @@ def _decoded(text: str) -> Iterator[bytes]:
     """From hex, or from base64 in any dialect, in which a binary property reaches the handler."""
     if _HEX.fullmatch(text) and not text.isdigit():
         yield bytes.fromhex(text)
-    runs = _BASE64.findall(text)
+    runs = _BASE64.findall(unquote(text))
     # In a URL, a slash comes before it.
     for run in {*runs, *(run.rpartition("/")[2] for run in runs)}:
         # Encoded text nearly always has a capital.

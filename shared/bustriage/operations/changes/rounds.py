@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bustriage.messages.message import Message, Source
-from bustriage.messages.sessions import Role, role_of
+from bustriage.messages.sessions import STOPPED, Role, role_of
 from bustriage.messages.state import OPENING, Replay
 from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted, stopping_at
 from bustriage.operations.changes.repairs.readable import readable
@@ -117,7 +117,8 @@ class Rounds:
         if not closing_id and (gone := self._gone_unasked(session, letters)):
             text = f"Session {session} waits for message {gone}, which is not among its letters"
             self._job.tally.problems.append(OperationError(text, Remedy.BRING_IT_BACK))
-            await self._remove(_receipts(letters))
+            # That of a stop is all that names the message.
+            await self._remove([each for each in _receipts(letters) if each.message.subject != STOPPED])
             return
         if closing_id:
             back = [each for each in messages if each.idempotency_key in self._sent[session]]

@@ -67,12 +67,19 @@ def pytest_collection():
         gc.enable()
 
 
+_LONGEST_GROUPS = ("bicep", "sql", "browser-demo", "extractor", "outages", "browser-pages", "runbook")
+
+
+def _group_of(item):
+    return marker.args[0] if (marker := item.get_closest_marker("xdist_group")) else None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Spreads each file's tests over the run, so that those which wait run beside those which compute.
 
     A file with a fixture for the whole module needs an `xdist_group`, which keeps its tests together.
-    Groups go first.
+    The groups are spread too, the longest first, so that none is left running alone at the end.
     """
     for item in items:
         # Hypothesis looks through every imported module, once in each process that uses it.
@@ -80,11 +87,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("properties"))
     sizes, places = Counter(item.path for item in items), defaultdict(count)
 
+    groups = list(dict.fromkeys([*_LONGEST_GROUPS, *filter(None, map(_group_of, items))]))
+
     def share_of_the_run_before(item):
-        if item.get_closest_marker("xdist_group"):
-            return 0
+        if group := _group_of(item):
+            return 0.6 * groups.index(group) / len(groups)
         # These mostly wait for the SDK's links, and would leave the cores idle at the end.
-        end = 0.85 if item.path.parent.name in ("cli", "operations") else 1
+        end = 0.75 if item.path.parent.name in ("cli", "operations") else 1
         return end * (next(places[item.path]) + 0.5) / sizes[item.path]
 
     items.sort(key=share_of_the_run_before)

@@ -9,13 +9,13 @@ from contextlib import suppress
 from bustriage.redaction.text import is_text
 
 _WITH_HEADER, _BARE = 32 + zlib.MAX_WBITS, -zlib.MAX_WBITS
-_START = re.compile(
-    rb"(?s)(?P<gzip>\x1f\x8b\x08)|x[\x01^\x9c\xda]|PK\x03\x04.{4}(?P<method>..).{16}(?P<sizes>.{4})"
-)
-# Bzip2, xz, Zstandard, LZ4 and Snappy. The short marks of Avro, Parquet and LZMA count only at the start.
-_PACKED_OTHERWISE = re.compile(
-    rb'BZh\d1AY|\xfd7zXZ|\(\xb5/\xfd|\x04"M\x18|\xff\x06\0\0sNaPpY|\AObj\x01|\APAR1\x15|\A]\0\0'
-)
+_GZIP = b"\x1f\x8b\x08"
+# Of gzip, zlib, or an entry of a ZIP.
+_START = re.compile(rb"(?s)\x1f\x8b\x08|x[\x01^\x9c\xda]|PK\x03\x04.{4}(?P<method>..).{16}(?P<sizes>.{4})")
+# Of bzip2, xz, Zstandard, LZ4 and Snappy.
+_OTHER_STREAMS = (b"1AY&SY", b"\xfd7zXZ", b"(\xb5/\xfd", b'\x04"M\x18', b"\0sNaPpY")
+# Of Avro, Parquet and LZMA, which show only in a file's first bytes.
+_OTHER_FILES = (b"Obj\x01", b"PAR1\x15", b"]\0\0")
 _STORED = b"\0\0"
 _SHORTEST_STREAM = 7
 _MOST_STREAMS = 500
@@ -27,10 +27,10 @@ class Inflater:
         self.has_read_all = True
 
     def contents_of(self, raw: bytes) -> Iterator[bytes]:
-        if _PACKED_OTHERWISE.search(raw):
-            self.has_read_all = False
         if len(raw) < _SHORTEST_STREAM:
             return
+        if raw.startswith(_OTHER_FILES) or any(mark in raw for mark in _OTHER_STREAMS):
+            self.has_read_all = False
         # Without a header, only an end at the very last byte shows that it was compressed.
         content, end = self._inflate(raw, 0, _BARE)
         yield from self._taken(content, is_complete=end == len(raw), is_certain=False)
@@ -50,7 +50,7 @@ class Inflater:
             else:
                 content, end = self._inflate(raw, found.start(), _WITH_HEADER)
             # The few bytes that begin gzip and zlib also turn up by chance.
-            is_certain = bool(found["sizes"] or (found["gzip"] and content))
+            is_certain = bool(found["sizes"] or (found[0] == _GZIP and content))
             yield from self._taken(content, is_complete=bool(end), is_certain=is_certain)
             position = end or position
 

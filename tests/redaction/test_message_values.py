@@ -130,6 +130,7 @@ WRAPPED = encodebytes(("x " * 26 + NAME).encode()).decode()
         "<a>" + WRAPPED.replace("\n", "\n   ") + "</a>",
         json.dumps({"d": f"data:text/plain;base64,{IN_BASE64}"}),
         "a=1&d=" + quote(b64encode(f"Zbigniew?>? {NAME[9:]} ???>>>".encode()), safe=""),
+        json.dumps({IN_BASE64: 1}),
         json.dumps({"auth": f"Basic {IN_BASE64}"}),
         json.dumps({"d": urlsafe_b64encode(f"???>>> {NAME}".encode()).decode()}),
         json.dumps({"d": WRAPPED}),

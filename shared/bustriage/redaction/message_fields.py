@@ -19,6 +19,7 @@ _XML = re.compile(r"""([\w.-]{1,60}+)=(?:"([^"<]*+)"|'([^'<]*+)')|(?:<([\w:.-]{1
 _CELL_BREAK = re.compile(r"[,;\t|]|&(?=\w{1,40}=)")
 _NAMED = re.compile(r"""[\s{\[]*+"?([A-Za-z_]\w{0,40}+)"?(?:=|: |(?<="):)(.*)""")
 _PERSON_AS_KEY = re.compile(r"[ @]|^[A-Z][a-z]+$")
+_ENCODED_KEY = re.compile(r"[\w+/-]++=++|[\w+/-]{16,}+")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{3,}+(?:\r?\n[ \t]*+[A-Za-z0-9+/_-]++)*+")
 _READABLE = re.compile(rb"[ -~]{6,}+")
 _OBJECT = re.compile(r'\{\s*+"')
@@ -91,6 +92,8 @@ def _plain_fields(outer_name: str | None, content: object) -> Iterator[tuple[str
             pending.extend((str(key), inner) for key, inner in value.items())
             # A mapping may be keyed by people.
             yield from (("", str(key)) for key in value if _PERSON_AS_KEY.search(str(key)))
+            # Or by encoded data, which is looked for in a name that has no value.
+            yield from ((str(key), "") for key in value if _ENCODED_KEY.fullmatch(str(key)))
         elif isinstance(value, list | tuple):
             pending.extend((name or "", inner) for inner in value)
         elif value is not None and not isinstance(value, bool):

@@ -73,7 +73,8 @@ async def _without_a_copy(
 
 
 async def _abandon_after(pause: timedelta, received: Received, problem: str) -> Settlement:
-    await received.runtime.clock.sleep(pause)
+    if pause:
+        await received.runtime.clock.sleep(pause)
     settlement = await settling.abandon(received.runtime, received.delivery.lock_token, {})
     return settlement._replace(is_abandoned=True, scheduling_error=problem)
 

@@ -130,6 +130,8 @@ class SkippingClock:
                 yield timeout
             finally:
                 timer.cancel()
+                if timer.due <= self.now():
+                    self._pause_soon_if_sleeping(owner)
 
     async def _let_time_pass_until(self, event: asyncio.Event) -> None:
         owner = _owner.get()
@@ -142,9 +144,12 @@ class SkippingClock:
             if not self._sleepers[owner]:
                 del self._sleepers[owner]
             self._resume(owner)
-            # Its other tasks still sleep, and this one may now wait for them.
-            if owner in self._sleepers:
-                asyncio.get_running_loop().call_later(_TIME_TO_ACT, self._pause_if_sleeping, owner)
+            self._pause_soon_if_sleeping(owner)
+
+    def _pause_soon_if_sleeping(self, owner: object) -> None:
+        """Its other tasks may still sleep, and the one that has woken may now end or wait for them."""
+        if owner in self._sleepers:
+            asyncio.get_running_loop().call_later(_TIME_TO_ACT, self._pause_if_sleeping, owner)
 
     def _pause(self, owner: object) -> None:
         self._working.discard(owner)

@@ -54,7 +54,7 @@ class DeadLetterFields(NamedTuple):
         """As much of the reason and the description as surely fits, which may be none of either."""
         if leave_less_than(properties_size({REASON: self.reason}), self.beside):
             return self._replace(reason="", description="", properties={})
-        left = MAX_PROPERTIES_BYTES - properties_size({**self.beside, REASON: self.reason, DESCRIPTION: ""})
+        left = _room_for_description(self.reason, self.beside)
         is_known = properties_size(self.beside) <= MAX_PROPERTIES_BYTES
         size = min(max(left, 0), _SHORTEST_DESCRIPTION) if is_known else _SHORTEST_DESCRIPTION
         return self._replace(description=_cut(self.description, size), properties={})
@@ -81,9 +81,9 @@ def retry_copies(delivery: Delivery, source: Source, state: RetryState, at: date
 
 def may_have_no_copy(message: Message) -> bool:
     """Whether it is so near a limit on size that no retry copy may fit."""
-    theirs = producer_properties(message.properties)
-    beside_body = MAX_MESSAGE_BYTES - len(message.body) - properties_size(theirs)
-    return leave_less_than(_ROOM_FOR_A_COPY, theirs) or 0 <= beside_body < _ROOM_FOR_A_COPY
+    size = properties_size(producer_properties(message.properties))
+    limits = MAX_PROPERTIES_BYTES, MAX_MESSAGE_BYTES - len(message.body)
+    return any(0 <= limit - size < _ROOM_FOR_A_COPY for limit in limits)
 
 
 def _next_id(delivery: Delivery, source: Source, state: RetryState) -> str:
@@ -172,8 +172,12 @@ def uncalled_letter_fields(
 def _letter(reason: str, description: str, ours: dict[str, Scalar], delivery: Delivery) -> DeadLetterFields:
     """The description takes no more than the room that is left."""
     there = {name: v for name, v in delivery.message.properties.items() if name not in (REASON, DESCRIPTION)}
-    left = MAX_PROPERTIES_BYTES - properties_size({**there, **ours, REASON: reason, DESCRIPTION: ""})
+    left = _room_for_description(reason, there | ours)
     return DeadLetterFields(reason, _cut(description, left) if left >= 0 else description, ours, there)
+
+
+def _room_for_description(reason: str, beside: Mapping[str, object]) -> int:
+    return MAX_PROPERTIES_BYTES - properties_size({**beside, REASON: reason, DESCRIPTION: ""})
 
 
 def _overwritten(delivery: Delivery, state: RetryState, essential: dict[str, Scalar]) -> dict[str, Scalar]:

@@ -18,6 +18,7 @@ from bustriage.messages.state import (
     Place,
     Replay,
     RetryState,
+    Unsent,
     first_and_latest,
     timestamp,
 )
@@ -190,6 +191,14 @@ def read_replay(properties: Mapping[str, Any]) -> Replay | None:
     try:
         saw, saw_own, is_closing = json.loads(properties[PREFIX + "replay"])
         return Replay(int(saw), int(saw_own), is_closing is True)
+    except _DAMAGE:
+        return None
+
+
+def read_unsent(properties: Mapping[str, Any]) -> Unsent | None:
+    try:
+        message_id, first_number, saw = json.loads(properties[PREFIX + "unsent"])
+        return Unsent(str(message_id)[:MAX_ID_LENGTH], int(first_number), int(saw))
     except _DAMAGE:
         return None
 

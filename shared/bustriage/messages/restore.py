@@ -109,9 +109,8 @@ def abandoned_state(delivery: Delivery, source: Source, now: datetime) -> tuple[
     if properties.get(PREFIX + "heldFor") == delivery.derive_id("held"):
         state = _resumed(_with_identity(state, properties), properties, written_by=now)
         due, saved_on = read_time(properties, "dueAt"), read_count(properties, "heldOnDelivery") or 0
-    # A delivery that lost its lock saved nothing. It is taken to have made one attempt.
-    unsaved = max(delivery.delivery_count - 1 - saved_on, 0)
-    return state._replace(attempts=state.attempts + unsaved), due
+    # A delivery that lost its lock saved nothing.
+    return state.with_unsaved_deliveries(max(delivery.delivery_count - 1 - saved_on, 0)), due
 
 
 def _resumed(fresh: RetryState, properties: Mapping[str, Any], written_by: datetime) -> RetryState:

@@ -4,11 +4,9 @@ A resume sends an opening message, a copy of each of a session's letters, and th
 dead-letters the first and the last as receipts, which say whether the session is held.
 """
 
-import json
 from enum import Enum, auto
-from typing import NamedTuple
 
-from bustriage.messages.message import MAX_ID_LENGTH, REASON, Message
+from bustriage.messages.message import REASON, Message
 from bustriage.messages.properties import PREFIX, read_replay
 
 PARKED = "SESSION_HELD"
@@ -25,23 +23,6 @@ class Role(Enum):
     FAILED = auto()
     PARKED = auto()
     RECEIPT = auto()
-
-
-class Unsent(NamedTuple):
-    """A message that a resume cannot send, and that its session is to wait for."""
-
-    message_id: str
-    first_number: int
-    # The latest letter that the resume saw where copies go.
-    saw: int
-
-
-def unsent_in(message: Message) -> Unsent | None:
-    try:
-        message_id, first_number, saw = json.loads(message.properties[PREFIX + "unsent"])
-        return Unsent(str(message_id)[:MAX_ID_LENGTH], int(first_number), int(saw))
-    except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
-        return None
 
 
 def role_of(letter: Message, *, holds: bool | None) -> Role | None:

@@ -69,6 +69,15 @@ class Replay(NamedTuple):
 OPENING = Replay(-1, -1, is_closing=True)
 
 
+class Unsent(NamedTuple):
+    """A message that a resume cannot send, and that its session is to wait for."""
+
+    message_id: str
+    first_number: int
+    # The latest letter that the resume saw where copies go.
+    saw: int
+
+
 class LastFailure(NamedTuple):
     at: datetime
     category: str
@@ -178,6 +187,10 @@ class RetryState(NamedTuple):
             not_before=None,
             search_until=None,
         )
+
+    def with_unsaved_deliveries(self, count: int) -> Self:
+        """The broker's count is all that they have left, so each is taken to have made one attempt."""
+        return self._replace(attempts=self.attempts + count)
 
     def refused(self, failure: Classification, now: datetime) -> Self:
         """Says why it waits, but spends no attempt and starts no window. Its history calls that attempt 0."""

@@ -143,21 +143,19 @@ class Attempt:
     def content(self) -> bytes:
         """The body as the handler sees it, which is what an error can echo or be blamed on."""
         # A binary record can happen to decode as UTF-16, which would hide its words.
-        return self._decoded_if(
-            object, lambda body: body.text.encode() if is_text(body.content) else body.content
-        )
+        return self._decoded_if(object, keeps_binary=True)
 
     @property
     def content_to_compare(self) -> bytes:
         """The same for every copy. An object from `decode=` may have a default such as a new id."""
-        return self._decoded_if((bytes, str, dict, list), lambda body: body.text.encode())
+        return self._decoded_if((bytes, str, dict, list), keeps_binary=False)
 
-    def _decoded_if(self, kinds: type | tuple[type, ...], unwrap: Callable[[Body], bytes]) -> bytes:
+    def _decoded_if(self, kinds: type | tuple[type, ...], *, keeps_binary: bool) -> bytes:
         body = self.received.delivery.message.body
         with suppress(Exception, SystemExit):
             if isinstance(content := decoded(body, self.route.decode), kinds):
-                body = encode(content)
-                body = unwrap(Body(body))
+                read = Body(body := encode(content))
+                body = read.content if keeps_binary and not is_text(read.content) else read.text.encode()
         return body
 
     def context(self, gate: Gate, time_limit: timedelta) -> Context:

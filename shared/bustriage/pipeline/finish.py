@@ -12,8 +12,9 @@ from bustriage.pipeline.calling.outcome import Call
 from bustriage.pipeline.records.logs import log_event
 from bustriage.pipeline.records.record import Record
 from bustriage.pipeline.records.recording import Settled, make_record
-from bustriage.pipeline.scheduling import Unscheduled, schedule
+from bustriage.pipeline.scheduling import schedule
 from bustriage.pipeline.true_size import as_stored
+from bustriage.pipeline.unscheduled import GivenUp
 from bustriage.policy.decide import decide
 from bustriage.policy.decision import (
     SUCCEEDED,
@@ -98,7 +99,7 @@ async def _carry_out(
         # It waits under the lock that it has.
         return Settled(decision, settling.SETTLED)
     scheduled = await schedule(received, result, situation, decision)
-    if not isinstance(scheduled, Unscheduled):
+    if not isinstance(scheduled, GivenUp):
         return Settled(decision, scheduled)
     letter, problem = scheduled
     settled = await _dead_letter(attempt, letter, call, problem)

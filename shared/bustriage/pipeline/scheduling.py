@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import NamedTuple
 
 from bustriage.classification.classifier import classify
 from bustriage.classification.description import MAX_MESSAGE
@@ -12,9 +11,8 @@ from bustriage.pipeline import settling
 from bustriage.pipeline.attempt import Received
 from bustriage.pipeline.settling import Settlement
 from bustriage.pipeline.true_size import as_stored
-from bustriage.policy.decide import give_up_unscheduled
-from bustriage.policy.decision import DeadLetter, Undone, Wait
-from bustriage.policy.no_room import wait_under_lock, with_unsaved_attempts
+from bustriage.pipeline.unscheduled import GivenUp, Unscheduled
+from bustriage.policy.decision import Undone, Wait
 from bustriage.policy.situation import Situation
 from bustriage.policy.waits import least_wait
 from bustriage.ports import SendError, SendProblem
@@ -24,59 +22,27 @@ _FIRST_PAUSE = timedelta(milliseconds=500)
 _LONGEST_PAUSE = timedelta(seconds=8)
 
 
-class Unscheduled(NamedTuple):
-    """It can no longer be made to wait."""
-
-    letter: DeadLetter
-    problem: str
-
-
 async def schedule(
     received: Received, result: Undone, situation: Situation, wait: Wait
-) -> Settlement | Unscheduled:
+) -> Settlement | GivenUp:
     """`situation` is the one that the wait was decided in."""
     endpoint, delivery, runtime = received.endpoint, received.delivery, received.runtime
-    stored, asked = await as_stored(received), least_wait(result, situation)
+    stored, unscheduled = await as_stored(received), Unscheduled(received, result, situation, wait)
     # An earlier delivery may have found no room, and a copy that fits now would forget its attempt.
     if delivery.delivery_count > 1 and not stored.problem and may_have_no_copy(stored.delivery.message):
         too_large = SendError(endpoint.retry_queue or "", SendProblem.TOO_LARGE)
-        return await _without_a_copy(received, result, situation, wait, _explained(too_large))
+        return await unscheduled.wait_without_room(_explained(too_large))
+    asked = least_wait(result, situation)
     patience = endpoint.limits.scheduling_time(received.time_spent, situation.policy, asked)
     copies = retry_copies(stored.delivery, endpoint.source, wait.state, wait.at)
     if (failure := await _send_one_of(copies, received, patience)) is None:
         # Only now, with the copy safe, may the original go.
         return await settling.complete(runtime, delivery.lock_token)
-    problem, pause = _explained(failure), timedelta(0)
-    if failure.problem is SendProblem.TOO_LARGE:
-        if not stored.problem:
-            return await _without_a_copy(received, result, situation, wait, problem)
-        problem, pause = f"Could not schedule a retry. {stored.problem}", patience
-    if received.deadlines.is_last_delivery:
-        return Unscheduled(give_up_unscheduled(result, wait, situation.state, received.now()), problem)
-    return await _abandon_after(pause, received, problem)
-
-
-async def _without_a_copy(
-    received: Received, result: Undone, situation: Situation, wait: Wait, problem: str
-) -> Settlement | Unscheduled:
-    endpoint, count = received.endpoint, received.delivery.delivery_count
-    situation = situation._replace(state=with_unsaved_attempts(situation.state, count))
-    # A batch's trigger takes no other messages meanwhile.
-    wanted = least_wait(result, situation) if endpoint.is_batch else endpoint.limits.lock_wait
-    longest = endpoint.limits.scheduling_time(received.time_spent, situation.policy, wanted)
-    pause = wait_under_lock(result, situation, longest, received.runtime.random)
-    if pause is None or received.deadlines.is_last_delivery:
-        letter = give_up_unscheduled(result, wait, situation.state, received.now())
-        attempts = min(situation.state.attempts + 1, situation.policy.max_attempts)
-        return Unscheduled(letter._replace(state=letter.state._replace(attempts=attempts)), problem)
-    return await _abandon_after(pause, received, problem)
-
-
-async def _abandon_after(pause: timedelta, received: Received, problem: str) -> Settlement:
-    if pause:
-        await received.runtime.clock.sleep(pause)
-    settlement = await settling.abandon(received.runtime, received.delivery.lock_token, {})
-    return settlement._replace(is_abandoned=True, scheduling_error=problem)
+    if failure.problem is not SendProblem.TOO_LARGE:
+        return await unscheduled.give_back(timedelta(0), _explained(failure))
+    if stored.problem:
+        return await unscheduled.give_back(patience, f"Could not schedule a retry. {stored.problem}")
+    return await unscheduled.wait_without_room(_explained(failure))
 
 
 def _explained(failure: SendError) -> str:

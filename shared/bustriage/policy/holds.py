@@ -7,8 +7,7 @@ saw, and may run only if no message of the session has failed, or been turned ba
 from enum import Enum, auto
 from typing import NamedTuple
 
-from bustriage.messages.sessions import Unsent
-from bustriage.messages.state import OPENING, Replay
+from bustriage.messages.state import OPENING, Replay, Unsent
 
 # A resume removes this many letters at a time, so a rerun can repeat the copies of so many.
 REMOVED_AT_ONCE = 20

@@ -3,16 +3,10 @@
 from datetime import timedelta
 from random import Random
 
-from bustriage.messages.state import RetryState
 from bustriage.policy.decide import decide
 from bustriage.policy.decision import Failed, Postpone, Retry, Undone
 from bustriage.policy.situation import Situation
 from bustriage.policy.waits import least_wait
-
-
-def with_unsaved_attempts(state: RetryState, delivery_count: int) -> RetryState:
-    """The broker's count is all that its earlier deliveries have left, so each stands for one attempt."""
-    return state._replace(attempts=state.attempts + delivery_count - 1)
 
 
 def wait_under_lock(

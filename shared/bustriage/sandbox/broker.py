@@ -18,7 +18,7 @@ from bustriage.messages.message import (
     REASON,
     Message,
 )
-from bustriage.messages.sizes import MAX_PROPERTY_BYTES, MAX_REASON_UNITS, are_too_large, properties_size
+from bustriage.messages.sizes import MAX_REASON_UNITS, are_too_large, properties_size
 from bustriage.sandbox.clock import Timers
 from bustriage.sandbox.entity import (
     PARTITIONS,
@@ -149,7 +149,7 @@ class Broker:
     def abandon(self, lock_token: str, properties: Mapping[str, Any] | None = None) -> None:
         _, stored = self._locked(lock_token)
         if properties:
-            _checked_size(changed := {**stored.message.properties, **properties})
+            _check_size(changed := {**stored.message.properties, **properties})
             stored.message = replace(stored.message, properties=changed)
         self.operations["abandon"] += 1
         self.lose_lock(lock_token)
@@ -182,7 +182,7 @@ class Broker:
         for name in (REASON, DESCRIPTION):
             if len(str(properties.get(name, "")).encode("utf-16-le")) // 2 > MAX_REASON_UNITS:
                 raise BrokerError(Refusal.TOO_LARGE, f"{name} exceeds {MAX_REASON_UNITS} characters.")
-        _checked_size({**stored.message.properties, **properties})
+        _check_size({**stored.message.properties, **properties})
         self._unlock(lock_token)
         self.operations["dead-letter"] += 1
         self._bury(entity, stored, properties)
@@ -276,13 +276,12 @@ def check_sendable(entity: Entity, message: Message) -> None:
         raise BrokerError(Refusal.NOT_ALLOWED, f"'{entity.path}' needs a session id on every message.")
     if len(message.message_id or "") > MAX_ID_LENGTH:
         raise BrokerError(Refusal.NOT_ALLOWED, f"A message id is at most {MAX_ID_LENGTH} characters.")
-    size, limit = len(message.body) + _checked_size(message.properties), entity.settings.max_message_bytes
+    _check_size(message.properties)
+    size, limit = len(message.body) + properties_size(message.properties), entity.settings.max_message_bytes
     if size > limit:
         raise BrokerError(Refusal.TOO_LARGE, f"The message has {size:,} bytes; the limit is {limit:,}.")
 
 
-def _checked_size(properties: Mapping[str, Any]) -> int:
-    size = properties_size(properties)
-    if size > MAX_PROPERTY_BYTES and are_too_large(properties):
+def _check_size(properties: Mapping[str, Any]) -> None:
+    if are_too_large(properties):
         raise BrokerError(Refusal.TOO_LARGE, "Properties are at most 32 KB each and 64 KB together.")
-    return size

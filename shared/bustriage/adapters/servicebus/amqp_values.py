@@ -39,6 +39,11 @@ def typed(kind: str, value: Any) -> Any:
     return _subclass(kind, base)(value)
 
 
+def type_of(value: Any) -> str:
+    """Its AMQP type. Empty if a Python type stands for that."""
+    return str(getattr(value, "amqp_type", ""))
+
+
 @cache
 def add_missing_decoders() -> None:
     """One message with such a value, as a .NET `char`, would otherwise fail every read of its queue."""
@@ -78,7 +83,7 @@ def from_sdk(value: Any) -> Any:
         return value
     if isinstance(descriptor := getattr(value, "descriptor", None), bytes) and isinstance(value, int | bytes):
         return typed(descriptor.decode(), int(value) if isinstance(value, int) else value.decode())
-    if _kind(value) == "symbol":
+    if type_of(value) == "symbol":
         return typed("symbol", value.decode())
     if isinstance(value, dict):
         return {from_sdk(key): from_sdk(item) for key, item in value.items()}
@@ -88,7 +93,7 @@ def from_sdk(value: Any) -> Any:
 def to_sdk(value: Any) -> Any:
     if type(value) is str and value.isascii():
         return value
-    if (kind := _kind(value)).startswith(_DESCRIBED):
+    if (kind := type_of(value)).startswith(_DESCRIBED):
         return _encoded("symbol", kind), _encoded("long" if isinstance(value, int) else "string", value)
     if kind:
         return _encoded(kind, value)
@@ -111,8 +116,8 @@ def to_json(value: Any) -> Any:
     if isinstance(value, bytes):
         return {"type": "binary", "value": b64encode(value).decode()}
     if isinstance(value, float):
-        return {"type": _kind(value) or "double", "value": repr(float(value))}
-    if kind := _kind(value):
+        return {"type": type_of(value) or "double", "value": repr(float(value))}
+    if kind := type_of(value):
         return {"type": kind, "value": value}
     if isinstance(value, datetime):
         at = value if value.tzinfo else value.replace(tzinfo=UTC)
@@ -144,10 +149,6 @@ def from_json(value: Any) -> Any:
 @cache
 def _subclass(kind: str, base: type) -> type:
     return type(kind, (base,), {"amqp_type": kind})
-
-
-def _kind(value: Any) -> str:
-    return str(getattr(value, "amqp_type", ""))
 
 
 def _encoded(kind: str, value: Any) -> dict[str, Any]:

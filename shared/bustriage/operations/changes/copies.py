@@ -22,7 +22,7 @@ from bustriage.messages.properties import (
     trail_json,
     unpacked,
 )
-from bustriage.messages.sessions import STOPPED, Unsent
+from bustriage.messages.sessions import STOPPED
 from bustriage.messages.sizes import MAX_PROPERTY_BYTES, REASON_BYTES, leave_less_than, properties_size
 from bustriage.messages.state import (
     MAX_HISTORY_TEXT,
@@ -31,6 +31,7 @@ from bustriage.messages.state import (
     PastAttempt,
     Replay,
     RetryState,
+    Unsent,
     first_and_latest,
     timestamp,
 )

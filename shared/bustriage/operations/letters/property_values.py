@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from bustriage.adapters.servicebus.amqp_values import type_of
 from bustriage.messages.binary_properties import as_given
 
 TIME_SPAN = "com.microsoft:timespan"
@@ -28,11 +29,6 @@ def shown(value: Any) -> Any:
     if type_of(value) == "float":
         return _shortest(value)
     return time.isoformat() if is_time(value) and (time := time_in(value)) else as_given(value)
-
-
-def type_of(value: Any) -> str | None:
-    """Its AMQP type, if no Python type stands for that."""
-    return getattr(value, "amqp_type", None)
 
 
 def is_time(value: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from bustriage.health.holds import SessionsRefused, StoredHold
 from bustriage.messages.message import Source
-from bustriage.messages.sessions import unsent_in
+from bustriage.messages.properties import read_unsent
 from bustriage.messages.state import OPENING, RetryState
 from bustriage.pipeline.attempt import Received
 from bustriage.pipeline.records.logs import log_event
@@ -53,11 +53,12 @@ class SessionOrder:
         expires_at, limits = received.delivery.expires_at, endpoint.limits
         may_expire = expires_at and expires_at < received.now() + limits.lock_renewal + _LONGEST_LOCK * 2
         is_in_doubt = received.delivery.delivery_count > 1 or received.is_last_wait or may_expire
+        unsent = read_unsent(received.delivery.message.properties) if self._state.replay == OPENING else None
 
         def change(before: Hold) -> tuple[Hold, Verdict]:
             hold = Hold() if before.is_of_an_earlier_entity(self._place, self._enqueued_at) else before
             hold, verdict = arrive(hold, self._place, self._state.idempotency_key, self._state.replay)
-            if self._state.replay == OPENING and (unsent := unsent_in(received.delivery.message)):
+            if unsent:
                 hold = hold.stopped_at(unsent)
             if verdict is Verdict.RUN and is_in_doubt:
                 hold = hold._replace(running=self._running)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from bustriage.adapters.servicebus.amqp_values import to_json
+from bustriage.adapters.servicebus.amqp_values import to_json, type_of
 from bustriage.adapters.settings.timespan import parse_timespan
 from bustriage.messages.binary_properties import given_as
 from bustriage.messages.body import Body
@@ -15,14 +15,7 @@ from bustriage.messages.json_text import DECODER, BodyError, Number, parse_stric
 from bustriage.messages.message import Message
 from bustriage.messages.properties import producer_properties
 from bustriage.operations.letters.fields import EVERY, Field, indexes_named, keys_named, split_assignment
-from bustriage.operations.letters.property_values import (
-    TIME_SPAN,
-    is_time,
-    ticks_in,
-    time_in,
-    time_like,
-    type_of,
-)
+from bustriage.operations.letters.property_values import TIME_SPAN, is_time, ticks_in, time_in, time_like
 from bustriage.operations.problems import OperationError
 
 _SPACE = re.compile(r"[ \t\r\n]*")

@@ -69,6 +69,18 @@ class Effect(NamedTuple):
     at: float = 0
 
 
+class Listing(NamedTuple):
+    """What the tools said of a held session."""
+
+    at: float
+    # How many of its messages were on the broker, and how many it said.
+    there: int
+    counted: int
+    # The message that it said the session waits for.
+    named: int | None
+    cause: str
+
+
 @dataclass(eq=False)
 class Job:
     """One message as its producer sent it, with all its copies."""
@@ -98,6 +110,10 @@ class Job:
     was_held: bool = False
     skipped_at: float | None = None
     resumes: int = 0
+    # When a resume stopped at it, since it could not be sent.
+    stopped_at: float | None = None
+    # Those made while it was the earliest of its session on the broker.
+    listings: list[Listing] = field(default_factory=list)
     seen_subjects: set[str | None] = field(default_factory=set)
     # The producer's properties that its handler saw with another value, or that a copy has as another type.
     altered: set[str] = field(default_factory=set)
@@ -149,6 +165,8 @@ class History:
     table_requests: int = 0
     # Deliveries that open or close a resume.
     receipts: int = 0
+    # By queue and session: when another tool first removed a letter or a receipt.
+    tampered_at: dict[tuple[int, int | None], float] = field(default_factory=dict)
 
     def copies_of(self, job: Job) -> list[Job]:
         return [other for other in self.jobs if other.work == job.work]

@@ -216,6 +216,30 @@ def cost_is_linear(job: Job, history: History) -> Iterator[str]:
             yield f"and the others cost {history.table_requests} table requests"
 
 
+def the_tools_tell_the_truth(job: Job, history: History) -> Iterator[str]:
+    """Of its session, while it is the earliest there."""
+    tampered_at = history.tampered_at.get((job.place[0], job.session), math.inf)
+    for at, there, counted, named, cause in job.listings:
+        said = f"at {at:.0f} s, where the listing said: {cause}"
+        runs = [run for run in job.runs if run.ended < at]
+        is_done = runs and runs[-1].outcome == "done" and not (job.mishaps or job.wave.life)
+        was_stopped_at = job.stopped_at is not None and job.stopped_at <= at
+        if counted != there:
+            yield f"and those behind it were {there} messages, but were counted as {counted}"
+        if "may be old" in cause:
+            continue
+        if "not known" in cause:
+            # After a mishap a message can be parked too late for the resume that mended its session.
+            if at < tampered_at and not history.scenario.mishap_chance:
+                yield f"was not named, though nothing had been removed, {said}"
+        elif named != job.number:
+            yield f"was the earliest of its session {said}"
+        elif is_done:
+            yield f"had succeeded {said}"
+        elif ("could not be sent" in cause) != was_stopped_at and (at < tampered_at or not was_stopped_at):
+            yield f"{'had' if was_stopped_at else 'had not'} stopped a resume {said}"
+
+
 LAWS: dict[int, Callable[[Job, History], Iterator[str]]] = {
     1: nothing_is_lost,
     2: everything_ends,
@@ -225,6 +249,7 @@ LAWS: dict[int, Callable[[Job, History], Iterator[str]]] = {
     6: sessions_keep_their_order,
     7: effects_happen_once,
     8: cost_is_linear,
+    9: the_tools_tell_the_truth,
 }
 
 
@@ -232,7 +257,9 @@ def judge(history: History) -> dict[int, str]:
     """The first breach of each law that was broken."""
     broken: dict[int, str] = {}
     for number, law in LAWS.items():
-        jobs = (job for job in history.jobs if number in (1, 6, 7) or not is_timed_by_its_hold(job, history))
+        jobs = (
+            job for job in history.jobs if number in (1, 6, 7, 9) or not is_timed_by_its_hold(job, history)
+        )
         breaches = (f"Message {job.number} {breach}" for job in jobs for breach in law(job, history))
         if breach := next(breaches, None):
             broken[number] = breach

@@ -7,10 +7,11 @@ from datetime import timedelta
 from functools import partial
 from random import Random
 
-from benchmarks.laws.history import History
+from benchmarks.laws.history import History, Job
+from benchmarks.laws.listing import note_listing
 from bustriage.messages.message import Source
 from bustriage.messages.properties import PREFIX, read_replay
-from bustriage.messages.sessions import Role, role_of
+from bustriage.messages.sessions import STOPPED, Role, role_of
 from bustriage.messages.sizes import are_too_large
 from bustriage.messages.state import OPENING, Replay
 from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted, stopping_at
@@ -24,6 +25,8 @@ from bustriage.sandbox.entity import Entity, Stored
 class Operator:
     def __init__(self, history: History, broker: Broker, random: Random, second: Callable[[], float]) -> None:
         self._history, self._broker, self._random, self._second = history, broker, random, second
+        # Drawing from this leaves the rest of a seed's run as it is.
+        self._aside = Random(f"receipts {history.scenario.seed}")
 
     def resume(self, *, may_stop: bool) -> bool:
         """One round for every held session. False if there was none."""
@@ -31,19 +34,30 @@ class Operator:
         held = (n for n, queue in enumerate(scenario.queues) if queue.is_held and not queue.is_refused)
         for source in map(scenario.source, held):
             for session, letters in self._letters(source).items():
+                self._list(source, session, letters)
+                if self._aside.random() < 0.3 and self._lose_the_receipt_of_a_stop(letters):
+                    self._list(source, session, letters)
                 found |= self._replay(source, session, letters, may_stop=may_stop)
         return found
 
     def _letters(self, source: Source) -> dict[str, dict[Stored, Letter]]:
         sessions = defaultdict[str, dict[Stored, Letter]](dict)
-        for entity in dict.fromkeys((str(source), _destination(source))):
+        for entity in _entities(source):
             for each in self._dead(entity):
-                letter = Letter(str(source), entity, each.sequence_number, each.enqueued_at, each.message)
-                sessions[each.message.session_id or ""][each] = letter
+                sessions[each.message.session_id or ""][each] = _letter(source, entity, each)
         return sessions
 
     def _dead(self, entity: str) -> Entity:
         return self._broker.entity(f"{entity}/$DeadLetterQueue")
+
+    def _list(self, source: Source, session: str, letters: dict[Stored, Letter]) -> None:
+        active = [
+            replace(_letter(source, entity, each), is_ready=True, failed_deliveries=each.failed_deliveries)
+            for entity in _entities(source)
+            for each in self._broker.entity(entity)
+            if each.message.session_id == session and not each.is_scheduled
+        ]
+        note_listing(self._history, letters.values(), active, self._second())
 
     def _go_on(self, source: Source, session: str, may_stop: bool) -> None:
         if any(map(_is_opened, letters := self._letters(source)[session])):
@@ -55,8 +69,21 @@ class Operator:
         if not (job.wave.flaw and role_of(stored.message, holds=True) is Role.FAILED):
             return False
         job.was_held, job.skipped_at = True, self._second()
-        self._dead(letters[stored].entity).remove(stored)
+        self._tamper(job, stored, letters)
         return True
+
+    def _lose_the_receipt_of_a_stop(self, letters: dict[Stored, Letter]) -> bool:
+        stop = next((each for each in letters if each.message.subject == STOPPED), None)
+        numbers = [
+            each.message.properties["number"] for each in letters if "number" in each.message.properties
+        ]
+        if stop and numbers:
+            self._tamper(self._history.jobs[numbers[0]], stop, letters)
+        return bool(stop and numbers)
+
+    def _tamper(self, job: Job, stored: Stored, letters: dict[Stored, Letter]) -> None:
+        self._history.tampered_at.setdefault((job.place[0], job.session), self._second())
+        self._dead(letters.pop(stored).entity).remove(stored)
 
     def _replay(self, source: Source, session: str, letters: dict[Stored, Letter], *, may_stop: bool) -> bool:
         broker, queue = self._broker, _destination(source)
@@ -87,6 +114,7 @@ class Operator:
             fitting = next((one for one in forms if not are_too_large(one.properties)), None)
             if not fitting and each is not messages[0]:
                 # The command stops here, and the next run skips this one.
+                job.stopped_at = job.stopped_at or self._second()
                 broker.send(queue, stopping_at(letters[each], source, saw))
                 for receipt in [one for one in letters if one not in messages]:
                     self._dead(letters[receipt].entity).remove(receipt)
@@ -108,6 +136,14 @@ class Operator:
 
 def _destination(source: Source) -> str:
     return source.retry_queue if source.subscription else source.name
+
+
+def _entities(source: Source) -> list[str]:
+    return list(dict.fromkeys((str(source), _destination(source))))
+
+
+def _letter(source: Source, entity: str, stored: Stored) -> Letter:
+    return Letter(str(source), entity, stored.sequence_number, stored.enqueued_at, stored.message)
 
 
 def _is_opened(letter: Stored) -> bool:

@@ -1,5 +1,6 @@
 import signal
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -33,4 +34,4 @@ def idle(open_desk):
 @pytest.fixture
 def open_bank(open_desk, monkeypatch):
     with ExitStack() as stack:
-        yield lambda kind="queue": Bank(stack, monkeypatch, kind)
+        yield partial(Bank, stack, monkeypatch)

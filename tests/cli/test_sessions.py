@@ -5,24 +5,22 @@ import json
 import re
 import signal
 import threading
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from random import Random
-from unittest.mock import AsyncMock, Mock
+from unittest.mock import Mock
 
 import pytest
 
 from bustriage.cli import connecting
-from bustriage.health.holds import Holds
-from bustriage.health.table import TableDownError
 from bustriage.messages.message import REASON
 from bustriage.operations.changes.rounds import Rounds
 from bustriage.operations.progress import StoppedError
 from bustriage.pipeline.attempt import Received
 from bustriage.sandbox.entity import BrokerError, Entity, Refusal
 from bustriage.sandbox.indexing import endpoints_of
+from tests.support.bank import table_down
 from tests.support.operating import numbered, throttled
 
 
@@ -166,16 +164,6 @@ def test_no_other_letter_is_taken_for_the_failed_one_that_is_gone(bank, impostor
     bank.resume("--session a --skip")
     expected = {"one of the same id": [1, 3, 4, 5], "that alone": [1, 6]}.get(impostor, [1, 3, 4, 5, 6])
     assert (bank.applied["a"], bank.letters) == (expected, set())
-
-
-@contextmanager
-def table_down(monkeypatch):
-    """For longer than a message's deliveries last."""
-    with monkeypatch.context() as outage:
-        outage.setattr(Received, "is_last_wait", True)
-        outage.setattr(Received, "waits_until", property(Received.now))
-        outage.setattr(Holds, "read", AsyncMock(side_effect=TableDownError))
-        yield
 
 
 @pytest.mark.parametrize("kind", ["queue", "subscription"])

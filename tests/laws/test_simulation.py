@@ -17,6 +17,7 @@ from benchmarks.laws.scenario import Outage, Queue, Route, Scenario, Use, Wave
 from bustriage.adapters.functions import invocation
 from bustriage.handlers.outbox import Outbox
 from bustriage.health.witness import Witness
+from bustriage.operations.letters.sessions import Session
 from bustriage.pipeline import finish, scheduling, settling, true_size
 from bustriage.pipeline.batches import delivery as batch_delivery
 from bustriage.pipeline.batches import search as batch_search
@@ -72,6 +73,14 @@ def test_a_resume_gets_past_messages_that_it_cannot_send_on_four_instances_with_
     assert judge(history) == {}
     assert [job.outcome for job in history.jobs if not job.is_cramped] == ["completed"] * 3
     assert cargo == "no room in a session" or [job.outcome for job in history.jobs].count("skipped") == 2
+
+
+def test_a_later_failure_is_not_given_as_the_cause_once_the_receipt_of_a_stop_is_gone():
+    wave = Wave(count=16, unreadable_every=7, cargo="no room in a session")
+    history = play(Scenario(seed=633, queues=(Queue(sessions=1, holds=True),), waves=(wave,)))
+    assert judge(history) == {}
+    assert [listing.named for listing in history.jobs[3].listings] == [3, 8]
+    assert history.jobs[3].listings[1].cause.startswith("What it waits for is not known")
 
 
 def complete_before_the_copy_is_safe(patch):
@@ -174,6 +183,14 @@ def ask_for_a_turn_every_few_seconds(patch):
     patch(decide, "queueing_time", lambda *arguments: timedelta(seconds=10))
 
 
+def list_no_stop(patch):
+    patch(Session, "_has_stopped_at", lambda session, letter: False)
+
+
+def take_an_unfinished_resumes_letters_at_their_word(patch):
+    patch(Session, "is_being_resumed", property(lambda session: False, lambda session, value: None))
+
+
 @pytest.mark.parametrize(
     ("law", "mistake", "first"),
     [
@@ -194,6 +211,8 @@ def ask_for_a_turn_every_few_seconds(patch):
         (7, send_before_the_commit, 165),
         (7, forget_what_was_committed, 6),
         (8, ask_for_a_turn_every_few_seconds, 28),
+        (9, list_no_stop, 316),
+        (9, take_an_unfinished_resumes_letters_at_their_word, 329),
     ],
 )
 def test_a_mistake_is_caught(law, mistake, first, monkeypatch):

@@ -48,7 +48,7 @@ def test_later_messages_are_parked_for_ever_and_other_sessions_go_on():
     account.rig.run()
     assert reasons(results) == [None, "PERMANENT_VALIDATION", "SESSION_HELD", None, "SESSION_HELD", None]
     assert (sorted(account.calls), account.hooks) == (["a1", "a2 bad", "b1", "b2"], ["a2 bad"])
-    assert "It waits for message a2 bad of its session" in results[4].dead_letter.description
+    assert "It was parked behind message a2 bad of its session" in results[4].dead_letter.description
     assert [(record.step, record.level) for record in results[2].records] == [("PARK", 20)]
 
 

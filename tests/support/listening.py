@@ -9,8 +9,8 @@ from tests.support.bus import listener_in_thread
 
 
 @contextmanager
-def listening(app, monkeypatch, *, running=True):
-    host = Host(app, clock=WallClock())
+def listening(app, monkeypatch, *, running=True, instances=1):
+    host = Host(app, clock=WallClock(), instances=instances)
     with listener_in_thread(host.broker) as listener:
         monkeypatch.setenv("ServiceBus", listener.connection_string)
         serving = listener.call(lambda: asyncio.create_task(host.serve() if running else asyncio.sleep(0)))

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from bustriage.classification.description import MAX_MESSAGE
 from bustriage.messages.sessions import PARKED, STOPPED, Role, role_of
+from bustriage.messages.state import OPENING
 from bustriage.operations.letters.causes import without_secrets
 from bustriage.operations.letters.letter import Letter
 from bustriage.redaction.redact import redact
@@ -25,6 +26,8 @@ class Session:
     parked: Letter | None = None
     # The latest receipt for a letter that a resume could not send.
     stop: Letter | None = None
+    # A resume is running or was interrupted, or the app is still at work on what it sent.
+    is_being_resumed: bool = False
 
     @property
     def first(self) -> Letter | None:
@@ -60,14 +63,30 @@ class Session:
 
     @property
     def cause(self) -> str:
-        if not (first := self.first):
-            if self.has_letters:
-                witness = self.stop or self.parked
-                waits_for = witness and witness.own("waitsFor")
-                name = f"Message {waits_for}" if waits_for else "The message"
-                why = "it was skipped or moved, or a resume is unfinished"
-                return f"{name} that failed is not among its letters: {why}"
+        """Only the app's table has the hold, so it begins with any doubt that the letters leave."""
+        if not ((first := self.first) or self.has_letters):
             return "A resume was not finished"
+        said = self._what_happened_to(first) if first else self._what_is_missing
+        if self.is_being_resumed and not (first and first.is_ready):
+            return f"A resume is not finished, so this may be old. {said}"
+        if not first or self._has_an_unexplained_letter_before(first):
+            return f"What it waits for is not known until a resume asks the app. {said}"
+        return said
+
+    def _has_an_unexplained_letter_before(self, first: Letter) -> bool:
+        """One that does not say behind which message it was parked, as when it had no room to."""
+        parked = self.parked
+        is_earlier = parked and parked.first_sequence_number < first.first_sequence_number
+        return bool(parked and is_earlier and not parked.awaited_number)
+
+    @property
+    def _what_is_missing(self) -> str:
+        witness = self.stop or self.parked
+        waits_for = witness and witness.own("waitsFor")
+        name = f"Message {waits_for}" if waits_for else "The message"
+        return f"{name} that failed is not among its letters: it was sent again, skipped or moved"
+
+    def _what_happened_to(self, first: Letter) -> str:
         if self.is_stuck:
             return f"Message {first.message_id} could not be sent again, so it has to be repaired or skipped"
         if first.category == PARKED:
@@ -93,6 +112,8 @@ class Sessions:
             session.has_letters = True
         elif letter.message.subject == STOPPED:
             session.stop = letter
+        elif letter.replay == OPENING:
+            session.is_being_resumed = True
         # Of the receipts, only the latest still holds.
         session.is_held = session.has_letters or letter.own("holds") is not False
         # The message that failed may have been sent back, and parked since.
@@ -107,6 +128,7 @@ class Sessions:
         asks_for_a_receipt = letter.replay and letter.replay.is_closing
         if letter.message.session_id and letter.is_ready and not asks_for_a_receipt:
             (session := self._session(letter)).keys.add(letter.idempotency_key)
+            session.is_being_resumed |= letter.replay is not None
             if letter.failed_deliveries and not session.failed:
                 session.failed = letter
 

@@ -69,7 +69,7 @@ async def _turn_away(
         case Verdict.PARK:
             name = order.hold.waits_for
             earlier = f"message {printable(name)}" if name else "an earlier message"
-            text = f"It waits for {earlier} of its session, which was dead-lettered"
+            text = f"It was parked behind {earlier} of its session, which was dead-lettered"
             return await _bury(received, state, Step.PARK, PARKED, text, **_awaited(order.hold))
     return await _give_receipt(received, state, verdict, order.hold)
 

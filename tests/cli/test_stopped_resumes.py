@@ -1,0 +1,142 @@
+"""A resume that comes to a message which is too large to send, and what the commands say afterwards."""
+
+from functools import partial
+from unittest.mock import Mock
+
+import pytest
+
+from bustriage.operations.changes.rounds import Rounds
+from bustriage.operations.progress import StoppedError
+from tests.support.bank import table_down
+from tests.support.operating import numbered
+
+
+def with_a_full_message_second(bank, half=32_570):
+    """Of three, of which the first has failed."""
+    bank.broken, full = {1}, dict.fromkeys("ab", "-" * half)
+    bank.feed(1)
+    bank.sent += 1
+    bank.call(bank.broker.send, bank.inlet, numbered(2, {"session": "a"}, session_id="a", properties=full))
+    bank.feed(1)
+    return bank
+
+
+@pytest.mark.parametrize("first", ["", "--skip"], ids=["first is mended", "first is skipped"])
+@pytest.mark.parametrize(("then", "applied"), [("--skip", [3]), ("--set properties.a=short", [2, 3])])
+def test_a_parked_message_that_is_too_large_to_send_can_be_skipped_or_made_smaller(
+    open_bank, first, then, applied
+):
+    bank = with_a_full_message_second(open_bank())
+    bank.broken = set()
+    for options in first, "":
+        assert "cannot go on past message m2" in bank.resume(options, code=1).stderr
+        bank.settle()
+        assert "Message m2 could not be sent again" in bank.run("sessions list jobs").stdout
+    bank.resume(then)
+    bank.feed(1)
+    assert (bank.applied["a"], bank.letters) == ([1] * (not first) + applied + [4], set())
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+def test_a_message_that_fails_again_ahead_of_one_that_is_too_large_is_the_next_to_be_skipped(open_bank, kind):
+    bank = with_a_full_message_second(open_bank(kind))
+    result = bank.resume(code=1)
+    assert ("1 failed again" in result.stdout, "held again, by message m1" in result.stderr) == (True, True)
+    bank.settle()
+    assert not any(letter.lock_token for letter in bank.letters)
+    assert "cannot go on past message m2" in bank.resume("--skip", code=1).stderr
+    bank.resume("--skip")
+    assert (bank.applied, bank.letters) == ({"a": [3]}, set())
+
+
+def test_a_resume_that_stopped_at_a_large_message_does_not_excuse_a_letter_that_is_gone(
+    open_bank, monkeypatch
+):
+    bank = with_a_full_message_second(open_bank())
+    with monkeypatch.context() as interrupted:
+        interrupted.setattr(Rounds, "_end", Mock(side_effect=StoppedError))
+        bank.resume(code=1)
+    bank.settle()
+    remove_by_another_tool(bank, lambda message: message.properties.get("bustriage.stopReason"))
+    assert "that failed is not among its letters" in bank.run("sessions list jobs").stdout
+    assert "waits for message m1" in bank.resume("--set properties.a=short", code=1).stderr
+    assert bank.applied == {}
+
+
+@pytest.mark.parametrize("first", ["is skipped", "is taken by another tool"])
+def test_a_message_too_full_to_be_marked_as_parked_can_be_skipped_too(open_bank, first):
+    bank = with_a_full_message_second(open_bank(), 32_750)
+    if first != "is skipped":
+        bank.call(lambda: bank.broker.complete(bank.broker.receive(bank.jobs.dead_letters).lock_token))
+        assert "Message m2: (no reason)" in bank.run("sessions list jobs").stdout
+    assert "cannot go on past message m2" in bank.resume("--skip", code=1).stderr
+    bank.settle()
+    assert "Message m2 could not be sent again" in bank.run("sessions list jobs").stdout
+    bank.resume("--skip")
+    assert (bank.applied, bank.letters) == ({"a": [3]}, set())
+
+
+@pytest.mark.parametrize("first", ["", "--skip"], ids=["first is mended", "first is skipped"])
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+def test_a_resume_does_not_go_on_unasked_without_the_message_that_it_stopped_at(open_bank, kind, first):
+    bank = with_a_full_message_second(open_bank(kind))
+    bank.broken = set()
+    assert "cannot go on past message m2" in bank.resume(first, code=1).stderr
+    bank.settle()
+    bank.call(lambda: bank.broker.complete(bank.broker.receive(bank.jobs.dead_letters).lock_token))
+    assert "waits for message m2" in bank.resume(code=1).stderr
+    assert "Message m2 that failed is not among" in bank.resume("--skip").stdout
+    assert (bank.applied["a"], bank.letters) == ([1] * (not first) + [3], set())
+
+
+def remove_by_another_tool(bank, is_chosen):
+    def remove():
+        for queue in {bank.jobs.dead_letters, bank.retry.dead_letters}:
+            for letter in list(iter(partial(bank.broker.receive, queue), None)):
+                settle = bank.broker.complete if is_chosen(letter.message) else bank.broker.release
+                settle(letter.lock_token)
+
+    bank.call(remove)
+
+
+def listed(bank):
+    (session,) = bank.run(f"sessions list {bank.name} --json").json
+    return session["messageId"], session["behind"], session["cause"]
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+def test_a_stop_is_reported_on_four_instances_after_a_restart_and_with_the_table_down(
+    open_bank, monkeypatch, kind
+):
+    bank = with_a_full_message_second(open_bank(kind, instances=4))
+    bank.broken = set()
+    assert "cannot go on past message m2" in bank.resume(code=1).stderr
+    bank.call(bank.host.instances.restart)
+    bank.feed(1)
+    stuck = "Message m2 could not be sent again, so it has to be repaired or skipped"
+    assert listed(bank) == ("m2", 2, stuck)
+    with table_down(monkeypatch):
+        bank.feed(1)
+        assert listed(bank) == ("m2", 3, stuck)
+        assert stuck in bank.resume("--skip --dry-run").stdout
+        assert "could not store the hold" in bank.resume("--skip", code=1).stderr
+        assert listed(bank) == ("m2", 3, f"A resume is not finished, so this may be old. {stuck}")
+    bank.call(bank.host.instances.restart)
+    bank.resume("--skip")
+    assert (bank.applied, bank.letters) == ({"a": [1, 3, 4, 5]}, set())
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+def test_without_the_receipt_of_a_stop_the_cause_is_not_known_until_the_next_resume(open_bank, kind):
+    bank = with_a_full_message_second(open_bank(kind))
+    bank.broken = set()
+    bank.resume(code=1)
+    bank.settle()
+    remove_by_another_tool(bank, lambda message: message.subject == "stopped")
+    name, behind, cause = listed(bank)
+    assert (name, behind, cause.startswith("What it waits for is not known")) == (None, 2, True)
+    result = bank.resume("--skip", code=1)
+    assert "none is skipped" in result.stdout and "cannot go on past message m2" in result.stderr
+    assert listed(bank)[:2] == ("m2", 1)
+    bank.resume("--skip")
+    assert (bank.applied, bank.letters) == ({"a": [1, 3]}, set())

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from enum import Enum, auto
+from functools import cached_property
 from time import monotonic
+from types import GeneratorType
 from typing import Protocol
 
 from bustriage.handlers import probe
@@ -19,7 +21,7 @@ from bustriage.health.holds import Holds
 from bustriage.messages.body import Body
 from bustriage.messages.message import Delivery
 from bustriage.messages.state import RetryState
-from bustriage.pipeline.call_errors import CallErrors
+from bustriage.pipeline.call_errors import CallErrors, Seen
 from bustriage.pipeline.runtime import Runtime
 from bustriage.policy.deadlines import Deadlines
 from bustriage.policy.decision import ADMITTED
@@ -139,21 +141,32 @@ class Attempt:
         is_own = self.key == self.state.idempotency_key
         return self.state if is_own else self.state._replace(idempotency_key=self.key)
 
-    @property
-    def content(self) -> bytes:
-        """The body as the handler sees it, which is what an error can echo or be blamed on."""
+    @cached_property
+    def seen(self) -> Seen:
+        """As the handler sees it, which is what an error can echo or be blamed on."""
+        content = self._decoded()
         # A binary record can happen to decode as UTF-16, which would hide its words.
-        return self._decoded_if(object, keeps_binary=True)
+        return Seen(self._as_bytes(content, keeps_binary=True), self.received.delivery.message, content)
 
     @property
     def content_to_compare(self) -> bytes:
         """The same for every copy. An object from `decode=` may have a default such as a new id."""
-        return self._decoded_if((bytes, str, dict, list), keeps_binary=False)
+        content = self._decoded()
+        return self._as_bytes(content if isinstance(content, bytes | str | dict | list) else None)
 
-    def _decoded_if(self, kinds: type | tuple[type, ...], *, keeps_binary: bool) -> bytes:
+    def _decoded(self) -> object:
+        """Anew, since the handler may have changed its own. None if that fails."""
+        with suppress(Exception, SystemExit):
+            content = decoded(self.received.delivery.message.body, self.route.decode)
+            # It could be read only once.
+            return tuple(content) if isinstance(content, GeneratorType | map) else content
+        return None
+
+    def _as_bytes(self, content: object, *, keeps_binary: bool = False) -> bytes:
+        """The message's own body, if there is no content or it cannot be written."""
         body = self.received.delivery.message.body
         with suppress(Exception, SystemExit):
-            if isinstance(content := decoded(body, self.route.decode), kinds):
+            if content is not None:
                 read = Body(body := encode(content))
                 body = read.content if keeps_binary and not is_text(read.content) else read.text.encode()
         return body

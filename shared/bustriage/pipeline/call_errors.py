@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from bustriage.classification.classifier import Classification, classify
 from bustriage.classification.description import safe_stack
@@ -12,17 +13,27 @@ from bustriage.policy.policy import Policy
 from bustriage.redaction.message_values import MessageValues, hiding
 
 
+class Seen(NamedTuple):
+    """A message, with its body as the handler saw it and what `decode=` made of that."""
+
+    body: bytes
+    message: Message
+    decoded: object
+
+
 class CallErrors:
-    def __init__(self, messages: Sequence[tuple[bytes, Message]]) -> None:
-        """Each message with its body as the handler saw it."""
-        bodies = [body for body, _ in messages]
+    def __init__(self, messages: Sequence[Seen]) -> None:
+        bodies = [each.body for each in messages]
         fields: list[Mapping[str, object]] = [
-            {"subject": message.subject, **producer_properties(message.properties)} for _, message in messages
+            {"subject": each.message.subject, **producer_properties(each.message.properties)}
+            for each in messages
         ]
+        # As JSON, an object may leave out some of its values, or not be written at all.
+        objects = [each.decoded for each in messages if not isinstance(each.decoded, bytes | str | None)]
         if len(messages) == 1:
-            self._values = MessageValues(bodies[0], fields[0])
+            self._values = MessageValues(bodies[0], fields[0], objects)
         else:
-            self._values = MessageValues(b"[" + b",\n".join(bodies) + b"]", {"messages": fields})
+            self._values = MessageValues(b"[" + b",\n".join(bodies) + b"]", {"messages": fields}, objects)
         self._known: dict[tuple[int, bytes | None], tuple[BaseException, Classification, str]] = {}
 
     def classified(

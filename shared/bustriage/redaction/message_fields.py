@@ -16,13 +16,16 @@ from bustriage.redaction.vocabulary import common_share
 MAX_BODY = 1024 * 1024
 
 _XML = re.compile(r"""([\w.-]{1,60}+)=(?:"([^"<]*+)"|'([^'<]*+)')|(?:<([\w:.-]{1,60}+))?>([^<]++)""")
+_XML_START = re.compile(r"\s*+<[\w?!]")
 _CELL_BREAK = re.compile(r"[,;\t|]|&(?=\w{1,40}=)")
 _NAMED = re.compile(r"""[\s{\[]*+"?([A-Za-z_]\w{0,40}+)"?(?:=|: |(?<="):)(.*)""")
 _PERSON_AS_KEY = re.compile(r"[ @]|^[A-Z][a-z]+$")
 _ENCODED_KEY = re.compile(r"[\w+/-]++=++|[\w+/-]{16,}+")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{3,}+(?:\r?\n[ \t]*+[A-Za-z0-9+/_-]++)*+")
 _READABLE = re.compile(rb"[ -~]{6,}+")
-_OBJECT = re.compile(r'\{\s*+"')
+# The start of an object, also of one that was serialised a second time.
+_OBJECT = re.compile(r'\{\s*+"|"[\[{](?:[\[{\s]|\\[nrt]){0,80}+\\"')
+_OBJECT_IN_UTF16 = re.compile(rb'\{\0(?:\s\0)*+"\0')
 _HEX = re.compile(r"(?i)(?:[0-9a-f]{2}){4,}+")
 # A short name in UTF-16 can happen to be valid ASCII.
 _TEXT_BY_CHANCE = 12
@@ -64,7 +67,7 @@ class MessageFields:
             objects, rest = _split_off_json(raw)
             # The body itself may be CSV or XML in a code page, whose structure still shows.
             whole = [] if layers else [rest.decode(errors="replace")]
-            for part in *objects, *whole, *map(html.unescape, _texts_in(rest)):
+            for part in *objects, *_objects_in_utf16(rest), *whole, *map(html.unescape, _texts_in(rest)):
                 self._read(name, part, layers)
         self.binary.add((name or "", raw))
         for content in self._inflater.contents_of(raw):
@@ -80,7 +83,7 @@ def _plain_fields(outer_name: str | None, content: object) -> Iterator[tuple[str
         if isinstance(value, str):
             if (parsed := _json(value)) is not None:
                 pending.append((name or "", parsed))
-            elif value.lstrip().startswith("<"):
+            elif _XML_START.match(value):
                 yield from _xml_fields(value)
             elif name is None:
                 yield from _text_fields(value)
@@ -135,6 +138,13 @@ def _split_off_json(raw: bytes) -> tuple[list[bytes], bytes]:
         rest.append(raw[done : found.start()])
         done = end
     return objects, b"\n".join([*rest, raw[done:]])
+
+
+def _objects_in_utf16(raw: bytes) -> Iterator[bytes]:
+    if found := _OBJECT_IN_UTF16.search(raw):
+        # The two byte orders look alike, but for where they begin.
+        for encoding, start in ("utf-16-le", found.start()), ("utf-16-be", max(found.start() - 1, 0)):
+            yield from _split_off_json(raw[start:].decode(encoding, errors="replace").encode())[0]
 
 
 def _texts_in(raw: bytes) -> list[str]:

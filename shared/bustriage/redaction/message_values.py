@@ -1,6 +1,6 @@
 """The values in the message being handled, which no error may repeat, and its ids, which any may."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
@@ -13,14 +13,19 @@ if TYPE_CHECKING:
 class MessageValues:
     """Reads the message when first asked, so a success costs nothing."""
 
-    def __init__(self, body: bytes, properties: Mapping[str, object] | None = None) -> None:
-        self._body, self._properties = body, properties or {}
+    def __init__(
+        self, body: bytes, properties: Mapping[str, object] | None = None, objects: Sequence[object] = ()
+    ) -> None:
+        self._body, self._properties, self._objects = body, properties or {}, objects
 
     @cached_property
     def words(self) -> "MessageWords":
-        from bustriage.redaction.message_words import MessageWords  # kept out of cold starts
+        # Kept out of cold starts.
+        from bustriage.redaction.message_words import MessageWords
+        from bustriage.redaction.objects import values_in
 
-        return MessageWords(self._body, self._properties)
+        fields = {"": [self._properties, values_in(self._objects)]} if self._objects else self._properties
+        return MessageWords(self._body, fields)
 
 
 active_values: ContextVar[MessageValues | None] = ContextVar("active_values", default=None)

@@ -66,12 +66,14 @@ def classified(
     error: BaseException, attempt: Attempt, *, is_shared: bool = False
 ) -> tuple[Classification, str]:
     """With its stack."""
-    received, body = attempt.received, None if is_shared else attempt.content
-    errors = attempt.call_errors or CallErrors([(body or b"", received.delivery.message)])
-    return errors.classified(error, body, attempt.route.policy, received.now())
+    seen = attempt.seen
+    errors = attempt.call_errors or CallErrors([seen])
+    return errors.classified(
+        error, None if is_shared else seen.body, attempt.route.policy, attempt.received.now()
+    )
 
 
 def share_errors(attempts: Sequence[Attempt]) -> None:
-    errors = CallErrors([(each.content, each.received.delivery.message) for each in attempts])
+    errors = CallErrors([each.seen for each in attempts])
     for attempt in attempts:
         attempt.call_errors = errors

@@ -4,8 +4,9 @@ import asyncio
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Coroutine, Generator, Sequence
+from contextvars import copy_context
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.messages.message import Delivery, Message
@@ -13,6 +14,7 @@ from bustriage.messages.send_ids import send_id
 from bustriage.messages.state import RetryState
 from bustriage.ports import Sender, SendError, SendProblem
 
+T = TypeVar("T")
 # Its result is the failure, if there was one.
 _Send = asyncio.Task[Exception | None]
 
@@ -53,6 +55,7 @@ class Outbox:
         self._is_keeping_back = self._is_handed_over = False
         self.loop = asyncio.get_running_loop()
         self.loop_thread = threading.get_ident()
+        self._variables = copy_context()
         self._handler: object = None
         # A router's `by` function sends before it is known whether the handler will be called at all.
         self._opened = asyncio.Event()
@@ -94,9 +97,16 @@ class Outbox:
             await asyncio.wait([send := self._start(entity, message)])
             return send
 
-        send = asyncio.run_coroutine_threadsafe(send_and_wait(), self.loop).result()
+        send = self.run_on_loop(send_and_wait())
         self._report(send)
         return PendingSend(send, self._report)
+
+    def run_on_loop(self, work: Coroutine[Any, Any, T]) -> T:
+        """From another thread. One that the handler started has none of the delivery's context variables."""
+        variables = self._variables.copy()
+        for variable, value in copy_context().items():
+            variables.run(variable.set, value)
+        return variables.run(asyncio.run_coroutine_threadsafe, work, self.loop).result()
 
     async def flush(self) -> None:
         """Wait for every send, and raise the first failure that the handler has not seen."""

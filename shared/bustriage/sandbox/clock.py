@@ -159,6 +159,12 @@ class SkippingClock:
         if owner in self._sleepers:
             self._pause(owner)
 
+    def _wake(self, owner: object) -> None:
+        self._resume(owner)
+        if owner is not None and owner not in self._alive:
+            # A task that its handler left behind, of which nothing tells when it is done.
+            self.spawn(lambda: asyncio.sleep(_TIME_TO_ACT))
+
     def _resume(self, owner: object) -> None:
         if owner in self._alive:
             self._working.add(owner)
@@ -174,7 +180,7 @@ class _Signal:
 
     def set(self) -> None:
         while self._waiting:
-            self._clock._resume(self._waiting.pop())
+            self._clock._wake(self._waiting.pop())
         self._event.set()
 
     async def wait(self) -> None:

@@ -66,7 +66,7 @@ class DependencyGate:
     def enter_from_thread(self, entry: Entry) -> bool:
         if threading.get_ident() == self._loop_thread:
             raise ConfigurationError("An async handler must enter a dependency by async with")
-        return asyncio.run_coroutine_threadsafe(self.enter(entry), self._loop).result()
+        return self._attempt.outbox.run_on_loop(self.enter(entry))
 
     async def enter(self, entry: Entry) -> bool:
         # A sync handler may run a loop of its own.

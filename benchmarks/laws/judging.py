@@ -230,10 +230,13 @@ def the_tools_tell_the_truth(job: Job, history: History) -> Iterator[str]:
             continue
         if "not known" in cause:
             # After a mishap a message can be parked too late for the resume that mended its session.
-            if at < tampered_at and not history.scenario.mishap_chance:
+            # A cramped letter cannot say whether it failed or was parked.
+            if at < tampered_at and not (history.scenario.mishap_chance or job.is_cramped):
                 yield f"was not named, though nothing had been removed, {said}"
         elif named != job.number:
             yield f"was the earliest of its session {said}"
+        elif "(no reason)" in cause and not (job.runs and job.runs[0].began <= at) and at >= tampered_at:
+            yield f"had only been parked {said}"
         elif is_done:
             yield f"had succeeded {said}"
         elif ("could not be sent" in cause) != was_stopped_at and (at < tampered_at or not was_stopped_at):

@@ -5,6 +5,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from bustriage.messages.message import REASON
 from bustriage.operations.changes.rounds import Rounds
 from bustriage.operations.progress import StoppedError
 from tests.support.bank import table_down
@@ -118,7 +119,8 @@ def test_a_stop_is_reported_on_four_instances_after_a_restart_and_with_the_table
     with table_down(monkeypatch):
         bank.feed(1)
         assert listed(bank) == ("m2", 3, stuck)
-        assert stuck in bank.resume("--skip --dry-run").stdout
+        plan = bank.resume("--skip --dry-run").stdout
+        assert (stuck in plan, "was not finished" in plan) == (True, False)
         assert "could not store the hold" in bank.resume("--skip", code=1).stderr
         assert listed(bank) == ("m2", 3, f"A resume is not finished, so this may be old. {stuck}")
     bank.call(bank.host.instances.restart)
@@ -140,3 +142,30 @@ def test_without_the_receipt_of_a_stop_the_cause_is_not_known_until_the_next_res
     assert listed(bank)[:2] == ("m2", 1)
     bank.resume("--skip")
     assert (bank.applied, bank.letters) == ({"a": [1, 3]}, set())
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+@pytest.mark.parametrize("receipt", ["of a stop", "of an interrupted resume"])
+def test_a_resume_does_not_go_on_unasked_when_only_a_receipt_is_left(open_bank, monkeypatch, kind, receipt):
+    bank = with_a_full_message_second(open_bank(kind))
+    bank.broken, awaited = set(), "m2" if receipt == "of a stop" else "m1"
+    with monkeypatch.context() as interrupted:
+        if receipt != "of a stop":
+            interrupted.setattr(Rounds, "_replay", Mock(side_effect=StoppedError))
+        bank.resume(code=1)
+    bank.settle()
+    remove_by_another_tool(bank, lambda message: message.properties[REASON] != "SESSION_RECEIPT")
+    for _ in range(2):
+        assert f"Message {awaited} that failed is not among its letters" in listed(bank)[2]
+        assert f"waits for message {awaited}, which is not among" in bank.resume(code=1).stderr
+    bank.resume("--skip")
+    bank.feed(1)
+    assert (bank.applied["a"][-1], bank.letters) == (4, set())
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+def test_a_letter_too_full_to_say_that_it_was_parked_is_not_taken_for_the_cause(open_bank, is_last):
+    bank = with_a_full_message_second(open_bank(), 32_750)
+    gone = ("m1", "m3") if is_last else ("m1",)
+    remove_by_another_tool(bank, lambda message: message.message_id in gone)
+    assert listed(bank)[2].startswith("What it waits for is not known")

@@ -8,7 +8,7 @@ from datetime import timedelta
 from azure.servicebus.exceptions import MessageLockLostError
 
 from bustriage.messages.message import Message
-from bustriage.messages.sessions import Role, role_of
+from bustriage.messages.sessions import STOPPED, Role, role_of
 from bustriage.messages.state import OPENING
 from bustriage.operations.changes.plan import Target
 from bustriage.operations.changes.repairs.readable import SENT_AS_BYTES, holds_text_or_bytes
@@ -92,17 +92,19 @@ class Resume(SendingPlan):
     def _plan_for_the_first(self, namespace: Namespace, openings: list[Message]) -> None:
         """`openings` are those of the resumes that were not finished."""
         failed = [each.first for each in self.sessions if each.first]
-        self.notes += (f"Session {each.id}: {each.cause}" for each in self.sessions[:10] if each.keys)
+        self.notes += (
+            f"Session {each.id}: {each.cause}" for each in self.sessions[:10] if each.awaits_a_message
+        )
         if hooked := sum(letter.has_had_hook for letter in failed):
             self.notes.append(HOOK_HAS_RUN.format(hooked))
         if not self.skip and (unreadable := sum(map(holds_text_or_bytes, failed))):
             self.notes.append(SENT_AS_BYTES.format(unreadable))
-        if openings:
+        if any(each.subject != STOPPED for each in openings):
             self.notes.append("An earlier resume was not finished. What it has sent is not in these counts.")
         if not (self.skip or self.change):
             return
         # One whose letter is gone counts too, since that may be the one that is meant.
-        if failed and (held := sum(each.has_letters for each in self.sessions)) > 1:
+        if failed and (held := sum(each.awaits_a_message for each in self.sessions)) > 1:
             raise OperationError(f"{held:,} sessions have a message that failed", Remedy.CHOOSE_ONE_SESSION)
         if not failed:
             self.file = None

@@ -88,7 +88,7 @@ class Rounds:
         The receipts stay until the end, and so tell a rerun which message this run began with.
         """
         for session in self._sessions.values():
-            if session.keys:
+            if session.awaits_a_message:
                 about = session.first.identity if session.first else None
                 await self._ask(asking_for_a_receipt(self._source, session.id, OPENING, about))
         deadline, receipts = self._sender.namespace.clock.now() + timeout, list[Letter]()
@@ -117,8 +117,12 @@ class Rounds:
         if not closing_id and (gone := self._gone_unasked(session, letters)):
             text = f"Session {session} waits for message {gone}, which is not among its letters"
             self._job.tally.problems.append(OperationError(text, Remedy.BRING_IT_BACK))
-            # That of a stop is all that names the message.
-            await self._remove([each for each in _receipts(letters) if each.message.subject != STOPPED])
+            # That of a stop is all that names the message. Without letters, one has to show the hold.
+            receipts = _receipts(letters)
+            kept = [each for each in receipts if each.message.subject == STOPPED] or (
+                [] if messages else receipts[-1:]
+            )
+            await self._remove([each for each in receipts if each not in kept])
             return
         if closing_id:
             back = [each for each in messages if each.idempotency_key in self._sent[session]]
@@ -221,7 +225,7 @@ class Rounds:
             return
         message = change.apply_to(letter.message) if change and is_first else letter.message
         if not await self._sender.send(letter, partial(self._forms, letter, readable(letter, message), saw)):
-            raise RepairError("It cannot be sent")
+            raise RepairError("It cannot be sent, so it has to be repaired or skipped")
         tally.matched += key not in self._counted
         self._counted.add(key)
         if key not in self._sent[session]:

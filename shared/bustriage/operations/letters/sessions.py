@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from bustriage.classification.description import MAX_MESSAGE
+from bustriage.messages.message import REASON
 from bustriage.messages.sessions import PARKED, STOPPED, Role, role_of
 from bustriage.messages.state import OPENING
 from bustriage.operations.letters.causes import without_secrets
@@ -26,6 +27,8 @@ class Session:
     parked: Letter | None = None
     # The latest receipt for a letter that a resume could not send.
     stop: Letter | None = None
+    # The latest receipt of any kind, if it names a message that the session waits for.
+    receipt: Letter | None = None
     # A resume is running or was interrupted, or the app is still at work on what it sent.
     is_being_resumed: bool = False
 
@@ -50,6 +53,11 @@ class Session:
         return stop is not None and (stop.message.correlation_id, stop.awaited_number) == named
 
     @property
+    def awaits_a_message(self) -> bool:
+        """Whose letter may be gone."""
+        return self.has_letters or self.receipt is not None
+
+    @property
     def state(self) -> str:
         return "held" if self.is_held else "failing"
 
@@ -64,24 +72,30 @@ class Session:
     @property
     def cause(self) -> str:
         """Only the app's table has the hold, so it begins with any doubt that the letters leave."""
-        if not ((first := self.first) or self.has_letters):
+        if not ((first := self.first) or self.awaits_a_message):
             return "A resume was not finished"
         said = self._what_happened_to(first) if first else self._what_is_missing
         if self.is_being_resumed and not (first and first.is_ready):
             return f"A resume is not finished, so this may be old. {said}"
-        if not first or self._has_an_unexplained_letter_before(first):
+        if not first or self._may_wait_for_another_than(first):
             return f"What it waits for is not known until a resume asks the app. {said}"
         return said
 
-    def _has_an_unexplained_letter_before(self, first: Letter) -> bool:
-        """One that does not say behind which message it was parked, as when it had no room to."""
-        parked = self.parked
-        is_earlier = parked and parked.first_sequence_number < first.first_sequence_number
-        return bool(parked and is_earlier and not parked.awaited_number)
+    def _may_wait_for_another_than(self, first: Letter) -> bool:
+        if self.is_stuck or first.is_ready:
+            return False
+        number, parked, witness = first.first_sequence_number, self.parked, self.receipt or self.parked
+        named = witness.awaited_number if witness else None
+        if named == number:
+            return False
+        if parked and parked.first_sequence_number < number:
+            return not parked.awaited_number
+        # One that the handler was called for had nothing before it. One with no reason may be parked.
+        return not first.is_classified and bool(named or not first.message.properties.get(REASON))
 
     @property
     def _what_is_missing(self) -> str:
-        witness = self.stop or self.parked
+        witness = self.receipt or self.stop or self.parked
         waits_for = witness and witness.own("waitsFor")
         name = f"Message {waits_for}" if waits_for else "The message"
         return f"{name} that failed is not among its letters: it was sent again, skipped or moved"
@@ -110,10 +124,12 @@ class Sessions:
         if role is not Role.RECEIPT:
             session.keys.add(letter.idempotency_key)
             session.has_letters = True
-        elif letter.message.subject == STOPPED:
-            session.stop = letter
-        elif letter.replay == OPENING:
-            session.is_being_resumed = True
+        else:
+            session.receipt = letter if letter.awaited_number else None
+            if letter.message.subject == STOPPED:
+                session.stop = letter
+            elif letter.replay == OPENING:
+                session.is_being_resumed = True
         # Of the receipts, only the latest still holds.
         session.is_held = session.has_letters or letter.own("holds") is not False
         # The message that failed may have been sent back, and parked since.

@@ -223,6 +223,7 @@ def the_tools_tell_the_truth(job: Job, history: History) -> Iterator[str]:
         said = f"at {at:.0f} s, where the listing said: {cause}"
         runs = [run for run in job.runs if run.ended < at]
         is_done = runs and runs[-1].outcome == "done" and not (job.mishaps or job.wave.life)
+        was_called = any(run.began <= at for run in job.runs)
         was_stopped_at = job.stopped_at is not None and job.stopped_at <= at
         if counted != there:
             yield f"and those behind it were {there} messages, but were counted as {counted}"
@@ -231,11 +232,12 @@ def the_tools_tell_the_truth(job: Job, history: History) -> Iterator[str]:
         if "not known" in cause:
             # After a mishap a message can be parked too late for the resume that mended its session.
             # A cramped letter cannot say whether it failed or was parked.
-            if at < tampered_at and not (history.scenario.mishap_chance or job.is_cramped):
+            is_in_doubt = history.scenario.mishap_chance or (job.is_cramped and not was_stopped_at)
+            if at < tampered_at and not is_in_doubt:
                 yield f"was not named, though nothing had been removed, {said}"
         elif named != job.number:
             yield f"was the earliest of its session {said}"
-        elif "(no reason)" in cause and not (job.runs and job.runs[0].began <= at) and at >= tampered_at:
+        elif "(no reason)" in cause and at >= tampered_at and not (was_called or was_stopped_at):
             yield f"had only been parked {said}"
         elif is_done:
             yield f"had succeeded {said}"

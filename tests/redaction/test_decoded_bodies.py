@@ -5,12 +5,16 @@ import logging
 import struct
 from email import message_from_string
 from types import MappingProxyType, SimpleNamespace
+from xml.dom.minidom import parseString
 from xml.etree.ElementTree import fromstring
 
 import pytest
+from google.protobuf import any_pb2, descriptor_pb2, proto_builder, struct_pb2, timestamp_pb2, wrappers_pb2
+from lxml import etree
 from pydantic import BaseModel, SecretStr
 
 from bustriage import Category, MessageProcessingError
+from bustriage.redaction import objects
 from tests.support import sandbox_for
 
 
@@ -35,13 +39,13 @@ class Broken(Plain):
         raise TypeError("It cannot be pickled")
 
 
-def all_that_is_written(caplog, body, value, decode=None):
+def all_that_is_written(caplog, body, value, decode=None, ending="in ORD-17"):
     def fail(content: object if decode else bytes, *rest):
         raise MessageProcessingError(Category.PERMANENT_VALIDATION, f"No account for {value} in ORD-17")
 
     caplog.set_level(logging.DEBUG)
     letter = sandbox_for(fail, decode=decode, on_dead_letter=fail).deliver("jobs", body).dead_letter
-    assert "No account for [redacted] in ORD-17" in letter.description
+    assert f"No account for [redacted] {ending}" in letter.description
     return str([letter.description, letter.properties, *map(vars, caplog.records)])
 
 
@@ -55,6 +59,8 @@ MAKERS = {
     "a generator": lambda name: (Plain(each) for each in ["first", name]),
     "a secret field": lambda name: Model(holder=name),
     "an element": lambda name: fromstring(f"<a><b>{name}</b></a>"),
+    "an lxml tree": lambda name: etree.fromstring(f"<a><!-- c --><b c='{name}'/></a>").getroottree(),
+    "a document": lambda name: parseString(f"<a b='{name}'/>"),
     "an e-mail": lambda name: message_from_string(f"To: {name}\n\nHello"),
 }
 
@@ -72,6 +78,58 @@ def test_a_number_from_a_binary_record(caplog):
     assert "83920174" not in written
 
 
+def struct_of(**fields):
+    (message := struct_pb2.Struct()).update(fields)
+    return message
+
+
+Account = proto_builder.MakeSimpleProtoClass({"number": descriptor_pb2.FieldDescriptorProto.TYPE_INT64})
+PROTOBUF = {
+    "a class made at run time": (Account(number=83920174), "83920174"),
+    "a wrapped number": (wrappers_pb2.Int64Value(value=83920174), "83920174"),
+    "a double": (descriptor_pb2.UninterpretedOption(double_value=48213.75), "48,213.75"),
+    "a repeated number": (descriptor_pb2.FileDescriptorProto(public_dependency=[1, 83920174]), "83920174"),
+    "a time": (timestamp_pb2.Timestamp(seconds=-100_000_000), "1966-10-31"),
+    "its seconds": (timestamp_pb2.Timestamp(seconds=447897600), "447897600"),
+    "a personal id": (struct_of(people=[{"national_id": "AB-1234"}]), "AB-1234"),
+}
+
+
+@pytest.mark.parametrize(("message", "value"), PROTOBUF.values(), ids=PROTOBUF)
+def test_the_fields_of_a_protobuf_message(caplog, message, value):
+    assert value not in all_that_is_written(caplog, message.SerializeToString(), value, message.FromString)
+
+
+@pytest.mark.parametrize("value", ["83920174", "48213.75"])
+def test_with_a_packed_protobuf_message_any_figure_is_masked(caplog, value):
+    (packed := any_pb2.Any()).Pack(
+        descriptor_pb2.UninterpretedOption(positive_int_value=83920174, double_value=48213.75)
+    )
+    body = packed.SerializeToString()
+    assert value not in all_that_is_written(caplog, body, value, packed.FromString, "in ")
+
+
+def test_a_personal_id_whose_name_only_the_object_shows(caplog):
+    def decode(body):
+        return SimpleNamespace(national_id=body[14:].decode())
+
+    in_msgpack = b"\x81\xabnational_id\xa7AB-1234"
+    assert "AB-1234" not in all_that_is_written(caplog, in_msgpack, "AB-1234", decode)
+
+
+def test_of_an_object_too_large_to_read_any_uncommon_word_is_masked(caplog, monkeypatch):
+    monkeypatch.setattr(objects, "_MOST_PARTS", 5)
+    large = Plain([*range(9), "Zorblavsky"])
+    written = all_that_is_written(caplog, b"?", "Zorblavsky", lambda _: large, "in [redacted]-17")
+    assert "Zorblavsky" not in written
+
+
+@pytest.mark.parametrize(("total", "value"), [(1299.99, "1,299.99"), (1299.99, "1.299,99"), (2500, "2,500")])
+def test_an_amount_whose_groups_are_also_small_numbers_of_the_body(caplog, total, value):
+    body = json.dumps({"total": total, "quantities": [1, 2, 99, 500]}).encode()
+    assert f"for {value}" not in all_that_is_written(caplog, body, value)
+
+
 SCHEMA = b"\0\0\0\0\7"
 HEADED = {
     "a length that reads as <": (b"<" + b'{"name":"Rose Hill"}'.ljust(60), "Rose Hill"),
@@ -80,6 +138,7 @@ HEADED = {
         SCHEMA + json.dumps(json.dumps([{"name": "Müßigbrodt"}], indent=2)).encode(),
         "Müßigbrodt",
     ),
+    "a length that reads as text": (b"\x20" + b"!" + b'{"name": "Ng"}', "Ng"),
     "UTF-16": (SCHEMA + '{"name":"Ng"}'.encode("utf-16-le"), "Ng"),
     "big-endian UTF-16": (SCHEMA + '{"name":"Łź"}'.encode("utf-16-be"), "Łź"),
 }

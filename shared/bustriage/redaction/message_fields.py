@@ -61,6 +61,9 @@ class MessageFields:
         if is_text(raw):
             self._read(name, raw, layers)
             self.text.add(raw)
+            # A header, such as a length, can happen to be text.
+            if name is None and raw.lstrip()[:1] not in b"{[<":
+                self._read(name, _split_off_json(raw)[0], layers)
             if len(raw) > _TEXT_BY_CHANCE:
                 return
         else:

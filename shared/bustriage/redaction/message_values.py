@@ -24,8 +24,10 @@ class MessageValues:
         from bustriage.redaction.message_words import MessageWords
         from bustriage.redaction.objects import values_in
 
-        fields = {"": [self._properties, values_in(self._objects)]} if self._objects else self._properties
-        return MessageWords(self._body, fields)
+        if not self._objects:
+            return MessageWords(self._body, self._properties)
+        fields, is_whole = values_in(self._objects)
+        return MessageWords(self._body, {"": [self._properties, fields]}, is_whole=is_whole)
 
 
 active_values: ContextVar[MessageValues | None] = ContextVar("active_values", default=None)

@@ -38,10 +38,10 @@ _RECORD = re.compile(r"(?i)(?:order|invoice|job|batch|ticket|shipment|tracking)(
 
 
 class MessageWords:
-    def __init__(self, body: bytes, properties: Mapping[str, object]) -> None:
+    def __init__(self, body: bytes, properties: Mapping[str, object], *, is_whole: bool = True) -> None:
         fields = MessageFields(body, properties)
         # Of a message that was not read whole, any uncommon word may be a part.
-        self._is_cut = not fields.is_whole
+        self._is_cut = not (is_whole and fields.is_whole)
         self._bytes = MessageBytes({raw for _, raw in fields.binary}, fields.text)
         # The stack repeats the message.
         self._masked: dict[str, str] = {}
@@ -50,11 +50,14 @@ class MessageWords:
         self._pairs = set[tuple[str, str]]()
         # Private even if they are common words, as the surname Page is.
         self._personal, self._secret = set[str](), set[str]()
-        self._private_guids = set[str]()
+        self._private_guids, self._private_tokens = set[str](), set[str]()
         self._figures = Figures()
         self._field_names = {name for name, _ in fields.values}
         for name, value in fields.values:
             self._add(name, value)
+        # Even if it also stands in another field, or in one whose name could not be read.
+        self._ids -= self._private_tokens
+        self._harmless -= self._private_tokens
         for name, raw in fields.binary:
             is_secret, is_personal, _ = _kind_of(name[-64:])
             if len(raw) == 16 and (is_secret or is_personal):
@@ -89,7 +92,7 @@ class MessageWords:
         for start, end in sorted(spans):
             if start < done:
                 done = max(done, end)
-            elif not (start in stays and end - 1 in stays):
+            elif not stays.issuperset(range(start, end)):
                 # Without brackets, a host is still a host.
                 parts += [text[done:start], MASK[1:-1] if start in subdomains else MASK]
                 done = end
@@ -157,6 +160,7 @@ class MessageWords:
             return
         if is_secret or is_personal:
             self._private_guids.update(_GUID.findall(value.lower()))
+            self._private_tokens.add(value)
         value = _ORIGIN.sub("", value) if "@" in value or "://" in value else value
         if not _DIGEST.fullmatch(value):
             self._figures.add(value)

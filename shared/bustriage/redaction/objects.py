@@ -5,41 +5,87 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from types import ModuleType
+from typing import Any, NamedTuple
 
-_MOST_PARTS = 1_000_000
+_MOST_PARTS = 200_000
+_UNREADABLE = object()
+
+_Parts = Iterator[tuple[str, object]]
 
 
-def values_in(whole: object) -> list[dict[str, str]]:
-    """Each under the name of its field. Bytes are in base64."""
-    values, pending = list[dict[str, str]](), deque([("", whole)])
+class Values(NamedTuple):
+    # Each under the name of its field. Bytes are in base64.
+    fields: list[dict[str, str]]
+    is_whole: bool
+
+
+def values_in(whole: object) -> Values:
+    """The nearest come first, since an object may refer to much that is not of its message."""
+    fields, pending = list[dict[str, str]](), deque([("", whole)])
     # It keeps them alive, so that no id is used again.
     seen: dict[int, object] = {}
-    while pending and len(seen) < _MOST_PARTS:
+    while pending and len(seen) + len(fields) < _MOST_PARTS:
         name, part = pending.popleft()
         if isinstance(part, bytes | bytearray | memoryview):
-            values.append({name: b64encode(bytes(part)).decode()})
-        elif isinstance(part, str):
-            values.append({name: part})
+            fields.append({name: b64encode(bytes(part)).decode()})
+        elif isinstance(part, str) or type(part) in (int, float):
+            with suppress(ValueError):
+                fields.append({name: str(part)})
         elif not (part is None or isinstance(part, bool | type | ModuleType) or id(part) in seen):
-            if not isinstance(part, int | float):
-                seen[id(part)] = part
+            seen[id(part)] = part
             # The class's own code runs here. What it gave before it failed is kept.
             with suppress(Exception):
                 pending.extend(_parts_of(name, part))
-    return values
+    return Values(fields, is_whole=not pending and id(_UNREADABLE) not in seen)
 
 
-def _parts_of(name: str, value: object) -> Iterator[tuple[str, object]]:
+def _parts_of(name: str, value: Any) -> _Parts:
+    # A class that protobuf makes at run time has None for its module.
+    packages = {str(kind.__module__).partition(".")[0] for kind in type(value).__mro__}
     if isinstance(value, Mapping):
         yield from ((str(key), inner) for key, inner in value.items() if not str(key).startswith("__"))
     elif isinstance(value, tuple) and hasattr(value, "_asdict"):
         yield name, value._asdict()
     elif isinstance(value, list | tuple | set | frozenset | deque):
         yield from ((name, inner) for inner in value)
+    elif "google" in packages and hasattr(type(value), "ListFields"):
+        yield from _of_protobuf(name, value)
+    elif packages & {"xml", "lxml"} and hasattr(type(value), "toxml"):
+        yield name, value.toxml()
+    elif packages & {"xml", "lxml"} and hasattr(type(value), "iter"):
+        yield from _of_xml(value)
     else:
-        if attributes := getattr(value, "__dict__", None):
-            yield name, attributes
-        elif type(value).__str__ is not object.__str__ or isinstance(value, int | float):
-            yield name, str(value)
-        # What pickle would store, which reaches slots and classes that are written in C.
-        yield name, value.__getstate__()
+        yield from _of_any_class(name, value)
+
+
+def _of_any_class(name: str, value: object) -> _Parts:
+    kind, attributes = type(value), getattr(value, "__dict__", None)
+    has_own_text = kind.__str__ is not object.__str__
+    yield name, attributes or (str(value) if has_own_text else None)
+    # What pickle would store, which reaches slots and most classes that are written in C.
+    yield name, (state := value.__getstate__())
+    if not (attributes or has_own_text or state or callable(value)) and kind.__repr__ is not object.__repr__:
+        yield name, repr(value)
+
+
+def _of_protobuf(name: str, message: Any) -> _Parts:
+    """Its state is its wire form, in which no number can be found."""
+    kind = message.DESCRIPTOR.full_name.removeprefix("google.protobuf.")
+    if kind == "Any":
+        yield name, _UNREADABLE
+    if kind == "Timestamp":
+        yield name, message.ToJsonString()
+    if kind in ("Struct", "ListValue"):
+        yield name, (dict if kind == "Struct" else list)(message.items())
+    else:
+        for field, value in message.ListFields():
+            is_repeated = hasattr(value, "extend") and not hasattr(value, "ListFields")
+            # A wrapper, such as StringValue, stands for the field that holds it.
+            yield name if field.name == "value" else field.name, list(value) if is_repeated else value
+
+
+def _of_xml(tree: Any) -> _Parts:
+    for element in tree.iter():
+        yield str(element.tag).rpartition("}")[2], element.text
+        yield "", element.tail
+        yield from ((key.rpartition("}")[2], value) for key, value in element.items())

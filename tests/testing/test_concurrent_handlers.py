@@ -1,6 +1,7 @@
 """The sandbox's clock, for a handler that has several threads or tasks."""
 
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from itertools import pairwise
@@ -23,6 +24,24 @@ def test_a_thread_of_the_handlers_own_pool_gets_its_turn_under_a_rate():
     sandbox = sandbox_for(handle)
     assert sandbox.deliver("jobs", {}).outcome == "completed"
     assert [round((b - a).total_seconds()) for a, b in pairwise(turns)] == [10, 10]
+
+
+def test_a_handler_that_waits_for_its_turn_while_it_holds_a_lock_that_another_needs():
+    lock, has_the_lock, turns = threading.Lock(), threading.Event(), []
+
+    def handle(body: dict, ctx: Context):
+        assert body["is_first"] or has_the_lock.wait(60)
+        with lock:
+            has_the_lock.set()
+            for _ in range(2 * body["is_first"]):
+                with ctx.dependency("api", rate=2):
+                    turns.append(sandbox.now)
+
+    sandbox = sandbox_for(handle)
+    for is_first in True, False:
+        sandbox.send("jobs", {"is_first": is_first})
+    assert [each.outcome for each in sandbox.run()] == ["completed"] * 2
+    assert round((turns[1] - turns[0]).total_seconds(), 1) == 0.5
 
 
 def test_the_tasks_that_a_failed_call_leaves_behind_keep_their_turns():

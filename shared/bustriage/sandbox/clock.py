@@ -57,6 +57,7 @@ class SkippingClock:
         self._alive: set[object] = set()
         self._working: set[object] = set()
         self._sleepers: Counter[object] = Counter()
+        self._wakings: set[Timer] = set()
 
     def now(self) -> datetime:
         return self._now
@@ -109,10 +110,18 @@ class SkippingClock:
     async def sleep(self, duration: timedelta) -> None:
         woken = self.signal()
         timer = self.timers.add(self.now() + duration, woken.set)
+        self._wakings.add(timer)
         try:
             await woken.wait()
         finally:
             timer.cancel()
+            self._wakings.discard(timer)
+
+    def end_a_wait_of(self, stalled: timedelta) -> None:
+        """No sleep outlasts real time, since the sleeper may hold a lock that blocks a working task."""
+        due = min((timer.due for timer in self._wakings), default=None)
+        if due and due <= self.now() + stalled:
+            self.skip_to(due)
 
     @asynccontextmanager
     async def timeout(self, duration: timedelta) -> AsyncIterator[asyncio.Timeout]:

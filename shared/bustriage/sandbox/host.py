@@ -36,6 +36,9 @@ CONCURRENT_CALLS = 16
 DUPLICATE_WINDOW = timedelta(days=1)
 _DELIVERIES_OF_A_LETTER = 10
 
+# In real time.
+_STALL = timedelta(seconds=1)
+
 
 class Host:
     def __init__(
@@ -135,8 +138,7 @@ class Host:
         while True:
             self._dispatch()
             if not self.clock.is_idle:
-                self._changed.clear()
-                await self._changed.wait()
+                await self._next_change()
                 continue
             if unless():
                 return
@@ -148,6 +150,16 @@ class Host:
                 return
             self.clock.skip_to(due)
             self.broker.timers.fire(due)
+
+    async def _next_change(self) -> None:
+        self._changed.clear()
+        stalled = timedelta(0)
+        while not self._changed.is_set():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_STALL.total_seconds()):
+                    await self._changed.wait()
+            if not self._changed.is_set():
+                self.clock.end_a_wait_of(stalled := stalled + _STALL)
 
     async def serve(self) -> None:
         """Deliver for ever, on a `WallClock`."""

@@ -166,6 +166,21 @@ def test_no_other_letter_is_taken_for_the_failed_one_that_is_gone(bank, impostor
     assert (bank.applied["a"], bank.letters) == (expected, set())
 
 
+@pytest.mark.parametrize("before", ["nothing", "an interrupted resume"])
+def test_a_subscriptions_hold_is_lifted_when_its_only_letter_is_gone(open_bank, monkeypatch, before):
+    bank = open_bank("subscription")
+    bank.broken = {1}
+    bank.feed(1)
+    if before != "nothing":
+        with monkeypatch.context() as interrupted:
+            interrupted.setattr(Rounds, "_next_round", Mock(side_effect=StoppedError))
+            bank.resume("--skip", code=1)
+    take_the_first_letter(bank)
+    assert "Resumed 1 of 1" in bank.resume("--session a --skip").stdout
+    bank.feed(1)
+    assert (bank.applied, bank.letters) == ({"a": [2]}, set())
+
+
 @pytest.mark.parametrize("kind", ["queue", "subscription"])
 def test_a_message_that_died_with_the_table_down_is_skipped_only_if_the_app_waits_for_it(
     open_bank, monkeypatch, kind

@@ -169,3 +169,24 @@ def test_a_letter_too_full_to_say_that_it_was_parked_is_not_taken_for_the_cause(
     gone = ("m1", "m3") if is_last else ("m1",)
     remove_by_another_tool(bank, lambda message: message.message_id in gone)
     assert listed(bank)[2].startswith("What it waits for is not known")
+
+
+@pytest.mark.parametrize("left", ["the receipt of the stop", "that of a refusal"])
+def test_a_letter_that_is_brought_back_after_a_stop_can_be_skipped(open_bank, monkeypatch, left):
+    bank = with_a_full_message_second(open_bank())
+    bank.broken = set()
+    bank.resume(code=1)
+    bank.settle()
+    bank.run("dlq export jobs --where body.n=2 -o saved")
+    if left == "that of a refusal":
+        with monkeypatch.context() as interrupted:
+            interrupted.setattr(Rounds, "_next_round", Mock(side_effect=StoppedError))
+            bank.resume(code=1)
+    remove_by_another_tool(bank, lambda message: message.properties[REASON] != "SESSION_RECEIPT")
+    if left == "that of a refusal":
+        remove_by_another_tool(bank, lambda message: message.subject == "stopped")
+        assert "waits for message m2" in bank.resume(code=1).stderr
+    bank.run("dlq resubmit jobs --yes --from saved --set properties.a=short")
+    bank.settle()
+    bank.resume("--skip")
+    assert (bank.applied, bank.letters) == ({"a": [1]}, set())

@@ -48,6 +48,11 @@ class Hold(NamedTuple):
     # In POSIX seconds: none of the messages that it speaks of was enqueued later.
     as_of: float = 0
 
+    @property
+    def last_own(self) -> int:
+        """On the handler's own entity: the latest message that is a letter, or may have become one."""
+        return max(self.last, self.running.place.number if self.running and self.running.place.is_own else 0)
+
     def waiting_for(self, message_id: str, first_number: int) -> "Hold":
         return self._replace(waits_for=message_id, waits_for_number=first_number)
 
@@ -71,10 +76,7 @@ class Hold(NamedTuple):
 
     def is_of_an_earlier_entity(self, place: Position, enqueued_at: float) -> bool:
         """Numbers begin again when an entity is made anew, as on each start of the emulator."""
-        latest = max(
-            self.last, self.running.place.number if self.running and self.running.place.is_own else 0
-        )
-        return place.is_own and place.number <= latest and enqueued_at > self.as_of
+        return place.is_own and place.number <= self.last_own and enqueued_at > self.as_of
 
     def was_lifted_after(self, place: Position) -> bool:
         return place.number <= (self.lifted.saw_own if place.is_own else self.lifted.saw)

@@ -7,7 +7,6 @@ from datetime import timedelta
 
 from azure.servicebus.exceptions import MessageLockLostError
 
-from bustriage.messages.message import Message
 from bustriage.messages.sessions import STOPPED, Role, role_of
 from bustriage.messages.state import OPENING
 from bustriage.operations.changes.plan import Target
@@ -87,9 +86,10 @@ class Resume(SendingPlan):
                 )
         self.handlers[str(self.location)] = self.location
         _ = self.location.destination
-        self._plan_for_the_first(namespace, [each.message for each in receipts if each.replay == OPENING])
+        openings = [each for each in receipts if each.replay == OPENING and each.message.subject != STOPPED]
+        self._plan_for_the_first(namespace, openings)
 
-    def _plan_for_the_first(self, namespace: Namespace, openings: list[Message]) -> None:
+    def _plan_for_the_first(self, namespace: Namespace, openings: list[Letter]) -> None:
         """`openings` are those of the resumes that were not finished."""
         failed = [each.first for each in self.sessions if each.first]
         self.notes += (
@@ -99,7 +99,7 @@ class Resume(SendingPlan):
             self.notes.append(HOOK_HAS_RUN.format(hooked))
         if not self.skip and (unreadable := sum(map(holds_text_or_bytes, failed))):
             self.notes.append(SENT_AS_BYTES.format(unreadable))
-        if any(each.subject != STOPPED for each in openings):
+        if openings:
             self.notes.append("An earlier resume was not finished. What it has sent is not in these counts.")
         if not (self.skip or self.change):
             return
@@ -109,11 +109,14 @@ class Resume(SendingPlan):
         if not failed:
             self.file = None
             self.notes.append("No message that failed is left, so none is skipped or changed.")
+            if self.skip and len(self.sessions) == 1:
+                self.notes.append("If the session waits for one that is gone, it goes on without it.")
             return
         session, name = failed[0].message.session_id, failed[0].identity
-        began_with = {each.correlation_id for each in openings if each.session_id == session}
+        began_with = {_first_of(each, failed[0]) for each in openings if each.message.session_id == session}
         if openings and not began_with:
-            text = f"A resume of session {openings[0].session_id} was not finished, and {session} is held too"
+            other = openings[0].message.session_id
+            text = f"A resume of session {other} was not finished, and {session} is held too"
             raise OperationError(text, Remedy.CHOOSE_ONE_SESSION)
         if openings and began_with != {name}:
             # The same command, run again, must not drop a message that its user has not heard of.
@@ -154,3 +157,9 @@ class Resume(SendingPlan):
             await self.move(sender, self.targets)
         finally:
             await sender.link.close()
+
+
+def _first_of(opening: Letter, failed: Letter) -> str | None:
+    """The identity of the letter that its resume began with. If that was gone, it may be back as `failed`."""
+    is_back = opening.awaited_number == failed.first_sequence_number
+    return opening.message.correlation_id or (failed.identity if is_back else None)

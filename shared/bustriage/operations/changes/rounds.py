@@ -133,14 +133,17 @@ class Rounds:
                 await self._remove([each for each in _receipts(letters) if again or each is not receipt])
                 return
             self._idle_rounds[session] += not messages
-            if _says_lifted(receipt) or failed or self._idle_rounds[session] > _MOST_IDLE_ROUNDS:
+            last = (receipt and receipt.number("lastLetter")) or 0
+            if receipt and not messages and (last or not _says_lifted(receipt)):
+                await self._pass_over_what_is_gone(session, last)
+            # A subscription's message whose letter is gone would hold the session again.
+            is_lifted = _says_lifted(receipt) and not (last and self._not_active.get(session) == last)
+            if is_lifted or failed or self._idle_rounds[session] > _MOST_IDLE_ROUNDS:
                 self._end(session, back, failed, receipt)
                 # If nothing else shows that it is held, its last receipt stays.
                 witness = None if _says_lifted(receipt) or messages else receipt
                 await self._remove([each for each in _receipts(letters) if each is not witness])
                 return
-            if receipt and not messages:
-                await self._pass_over_what_is_gone(session, receipt.number("lastLetter") or 0)
         if messages or any(each.own("wasHeld") is not False for each in letters):
             self._had_letters.add(session)
         await self._replay(session, letters, messages)

@@ -96,8 +96,9 @@ class Session:
     @property
     def _what_is_missing(self) -> str:
         witness = self.receipt or self.stop or self.parked
-        waits_for = witness and witness.own("waitsFor")
-        name = f"Message {waits_for}" if waits_for else "The message"
+        if not (witness and witness.awaited_number):
+            return "None of its letters says which message failed"
+        name = f"Message {witness.own('waitsFor')}" if witness.own("waitsFor") else "The message"
         return f"{name} that failed is not among its letters: it was sent again, skipped or moved"
 
     def _what_happened_to(self, first: Letter) -> str:

@@ -79,7 +79,7 @@ async def _give_receipt(received: Received, state: RetryState, verdict: Verdict,
     text = "The session is resumed" if is_lifted else "The session was still held when a resume asked"
     step = Step.RESUME if is_lifted else Step.PARK
     was_held = verdict is not Verdict.NOT_HELD
-    marks = _awaited(hold) | {"holds": not is_lifted, "wasHeld": was_held, "lastLetter": hold.last}
+    marks = _awaited(hold) | {"holds": not is_lifted, "wasHeld": was_held, "lastLetter": hold.last_own}
     return await _bury(received, state, step, RECEIPT, text, **marks)
 
 

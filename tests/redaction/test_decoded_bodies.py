@@ -89,6 +89,9 @@ PROTOBUF = {
     "a wrapped number": (wrappers_pb2.Int64Value(value=83920174), "83920174"),
     "a double": (descriptor_pb2.UninterpretedOption(double_value=48213.75), "48,213.75"),
     "a repeated number": (descriptor_pb2.FileDescriptorProto(public_dependency=[1, 83920174]), "83920174"),
+    "an enum": (descriptor_pb2.FieldOptions(jstype="JS_STRING"), "JS_STRING"),
+    "a repeated enum": (descriptor_pb2.FieldOptions(targets=["TARGET_TYPE_ONEOF"]), "TARGET_TYPE_ONEOF"),
+    "a key": (struct_of(balances={"83920174": {"cents": 5}}), "83920174"),
     "a time": (timestamp_pb2.Timestamp(seconds=-100_000_000), "1966-10-31"),
     "its seconds": (timestamp_pb2.Timestamp(seconds=447897600), "447897600"),
     "a personal id": (struct_of(people=[{"national_id": "AB-1234"}]), "AB-1234"),
@@ -128,6 +131,16 @@ def test_of_an_object_too_large_to_read_any_uncommon_word_is_masked(caplog, monk
 def test_an_amount_whose_groups_are_also_small_numbers_of_the_body(caplog, total, value):
     body = json.dumps({"total": total, "quantities": [1, 2, 99, 500]}).encode()
     assert f"for {value}" not in all_that_is_written(caplog, body, value)
+
+
+@pytest.mark.parametrize("key", ["83920174", "4471-220981", "1984-03-12", "Müßigbrodt"])
+def test_a_key_that_is_data(caplog, key):
+    assert f"for {key}" not in all_that_is_written(caplog, json.dumps({"balances": {key: 5}}).encode(), key)
+
+
+def test_a_comment_in_xml(caplog):
+    body = b"<order><!-- Zielinski --><id>1</id></order>"
+    assert "Zielinski" not in all_that_is_written(caplog, body, "Zielinski")
 
 
 SCHEMA = b"\0\0\0\0\7"

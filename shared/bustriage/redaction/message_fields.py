@@ -19,7 +19,7 @@ _XML = re.compile(r"""([\w.-]{1,60}+)=(?:"([^"<]*+)"|'([^'<]*+)')|(?:<([\w:.-]{1
 _XML_START = re.compile(r"\s*+<[\w?!]")
 _CELL_BREAK = re.compile(r"[,;\t|]|&(?=\w{1,40}=)")
 _NAMED = re.compile(r"""[\s{\[]*+"?([A-Za-z_]\w{0,40}+)"?(?:=|: |(?<="):)(.*)""")
-_PERSON_AS_KEY = re.compile(r"[ @]|^[A-Z][a-z]+$")
+_NO_FIELD_NAME = re.compile(r"[ @]|^[+\d]")
 _ENCODED_KEY = re.compile(r"[\w+/-]++=++|[\w+/-]{16,}+")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{3,}+(?:\r?\n[ \t]*+[A-Za-z0-9+/_-]++)*+")
 _READABLE = re.compile(rb"[ -~]{6,}+")
@@ -96,14 +96,18 @@ def _plain_fields(outer_name: str | None, content: object) -> Iterator[tuple[str
                 yield name, value
         elif isinstance(value, Mapping):
             pending.extend((str(key), inner) for key, inner in value.items())
-            # A mapping may be keyed by people.
-            yield from (("", str(key)) for key in value if _PERSON_AS_KEY.search(str(key)))
+            yield from (("", key) for key in map(str, value) if _may_be_data(key))
             # Or by encoded data, which is looked for in a name that has no value.
             yield from ((str(key), "") for key in value if _ENCODED_KEY.fullmatch(str(key)))
         elif isinstance(value, list | tuple):
             pending.extend((name or "", inner) for inner in value)
         elif value is not None and not isinstance(value, bool):
             yield name or "", str(value)
+
+
+def _may_be_data(key: str) -> bool:
+    """A mapping may be keyed by people, accounts or dates."""
+    return bool(_NO_FIELD_NAME.search(key)) or (key.istitle() and key.isalpha())
 
 
 def _json(text: str) -> object:
@@ -160,7 +164,9 @@ def _texts_in(raw: bytes) -> list[str]:
 
 
 def _xml_fields(text: str) -> Iterator[tuple[str, str]]:
-    for attribute, double, single, tag, content in _XML.findall(text.replace("<![CDATA[", "")):
+    # A comment is read as text with no name.
+    text = text.replace("<![CDATA[", "").replace("<!--", "</>")
+    for attribute, double, single, tag, content in _XML.findall(text):
         yield attribute or tag, html.unescape(double or single or content).strip()
 
 

@@ -43,7 +43,7 @@ def _parts_of(name: str, value: Any) -> _Parts:
     # A class that protobuf makes at run time has None for its module.
     packages = {str(kind.__module__).partition(".")[0] for kind in type(value).__mro__}
     if isinstance(value, Mapping):
-        yield from ((str(key), inner) for key, inner in value.items() if not str(key).startswith("__"))
+        yield from _of_mapping(value)
     elif isinstance(value, tuple) and hasattr(value, "_asdict"):
         yield name, value._asdict()
     elif isinstance(value, list | tuple | set | frozenset | deque):
@@ -56,6 +56,15 @@ def _parts_of(name: str, value: Any) -> _Parts:
         yield from _of_xml(value)
     else:
         yield from _of_any_class(name, value)
+
+
+def _of_mapping(mapping: Mapping[object, object]) -> _Parts:
+    for key, value in mapping.items():
+        if not (name := str(key)).startswith("__"):
+            yield name, value
+            # A key may be data, and the parts of its value go by names of their own.
+            if not isinstance(value, str | int | float):
+                yield name, ""
 
 
 def _of_any_class(name: str, value: object) -> _Parts:
@@ -81,7 +90,12 @@ def _of_protobuf(name: str, message: Any) -> _Parts:
         for field, value in message.ListFields():
             is_repeated = hasattr(value, "extend") and not hasattr(value, "ListFields")
             # A wrapper, such as StringValue, stands for the field that holds it.
-            yield name if field.name == "value" else field.name, list(value) if is_repeated else value
+            own_name = name if field.name == "value" else field.name
+            yield own_name, list(value) if is_repeated else value
+            is_map = isinstance(value, Mapping)
+            if enum := (field.message_type.fields_by_name["value"] if is_map else field).enum_type:
+                numbers = set(value.values() if is_map else value if is_repeated else [value])
+                yield own_name, [each.name for each in enum.values if each.number in numbers]
 
 
 def _of_xml(tree: Any) -> _Parts:

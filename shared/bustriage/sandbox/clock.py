@@ -117,11 +117,13 @@ class SkippingClock:
             timer.cancel()
             self._wakings.discard(timer)
 
-    def end_a_wait_of(self, stalled: timedelta) -> None:
+    def end_a_wait_of(self, stalled: timedelta) -> bool:
         """No sleep outlasts real time, since the sleeper may hold a lock that blocks a working task."""
         due = min((timer.due for timer in self._wakings), default=None)
-        if due and due <= self.now() + stalled:
-            self.skip_to(due)
+        if due is None or due > self.now() + stalled:
+            return False
+        self.skip_to(due)
+        return True
 
     @asynccontextmanager
     async def timeout(self, duration: timedelta) -> AsyncIterator[asyncio.Timeout]:

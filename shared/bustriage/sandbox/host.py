@@ -35,7 +35,6 @@ from bustriage.sandbox.results import Result, Sent
 CONCURRENT_CALLS = 16
 DUPLICATE_WINDOW = timedelta(days=1)
 _DELIVERIES_OF_A_LETTER = 10
-
 # In real time.
 _STALL = timedelta(seconds=1)
 
@@ -158,8 +157,9 @@ class Host:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_STALL.total_seconds()):
                     await self._changed.wait()
-            if not self._changed.is_set():
-                self.clock.end_a_wait_of(stalled := stalled + _STALL)
+            stalled += _STALL
+            if not self._changed.is_set() and self.clock.end_a_wait_of(stalled):
+                return
 
     async def serve(self) -> None:
         """Deliver for ever, on a `WallClock`."""

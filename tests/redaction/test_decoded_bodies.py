@@ -10,7 +10,7 @@ from xml.etree.ElementTree import fromstring
 
 import pytest
 from google.protobuf import any_pb2, descriptor_pb2, proto_builder, struct_pb2, timestamp_pb2, wrappers_pb2
-from lxml import etree
+from lxml import etree, objectify
 from pydantic import BaseModel, SecretStr
 
 from bustriage import Category, MessageProcessingError
@@ -60,6 +60,7 @@ MAKERS = {
     "a secret field": lambda name: Model(holder=name),
     "an element": lambda name: fromstring(f"<a><b>{name}</b></a>"),
     "an lxml tree": lambda name: etree.fromstring(f"<a><!-- c --><b c='{name}'/></a>").getroottree(),
+    "its comment": lambda name: objectify.fromstring(f"<a><!-- {name} --><b>1</b></a>"),
     "a document": lambda name: parseString(f"<a b='{name}'/>"),
     "an e-mail": lambda name: message_from_string(f"To: {name}\n\nHello"),
 }

@@ -1,5 +1,6 @@
 """Takes the values out of an object of any class, such as one that a handler's `decode=` has made."""
 
+import sys
 from base64 import b64encode
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -50,10 +51,12 @@ def _parts_of(name: str, value: Any) -> _Parts:
         yield from ((name, inner) for inner in value)
     elif "google" in packages and hasattr(type(value), "ListFields"):
         yield from _of_protobuf(name, value)
-    elif packages & {"xml", "lxml"} and hasattr(type(value), "toxml"):
+    elif "lxml" in packages and hasattr(type(value), "iter"):
+        yield name, sys.modules["lxml.etree"].tostring(value, encoding="unicode")
+    elif "xml" in packages and hasattr(type(value), "toxml"):
         yield name, value.toxml()
-    elif packages & {"xml", "lxml"} and hasattr(type(value), "iter"):
-        yield from _of_xml(value)
+    elif "xml" in packages and hasattr(type(value), "iter"):
+        yield from _of_element_tree(value)
     else:
         yield from _of_any_class(name, value)
 
@@ -98,7 +101,7 @@ def _of_protobuf(name: str, message: Any) -> _Parts:
                 yield own_name, [each.name for each in enum.values if each.number in numbers]
 
 
-def _of_xml(tree: Any) -> _Parts:
+def _of_element_tree(tree: Any) -> _Parts:
     for element in tree.iter():
         yield str(element.tag).rpartition("}")[2], element.text
         yield "", element.tail

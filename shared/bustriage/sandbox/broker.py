@@ -18,7 +18,7 @@ from bustriage.messages.message import (
     REASON,
     Message,
 )
-from bustriage.messages.sizes import MAX_REASON_UNITS, are_too_large, properties_size
+from bustriage.messages.sizes import MAX_PROPERTY_BYTES, MAX_REASON_UNITS, are_too_large, properties_size
 from bustriage.sandbox.clock import Timers
 from bustriage.sandbox.entity import (
     PARTITIONS,
@@ -276,8 +276,9 @@ def check_sendable(entity: Entity, message: Message) -> None:
         raise BrokerError(Refusal.NOT_ALLOWED, f"'{entity.path}' needs a session id on every message.")
     if len(message.message_id or "") > MAX_ID_LENGTH:
         raise BrokerError(Refusal.NOT_ALLOWED, f"A message id is at most {MAX_ID_LENGTH} characters.")
-    _check_size(message.properties)
     size, limit = len(message.body) + properties_size(message.properties), entity.settings.max_message_bytes
+    if size > MAX_PROPERTY_BYTES:
+        _check_size(message.properties)
     if size > limit:
         raise BrokerError(Refusal.TOO_LARGE, f"The message has {size:,} bytes; the limit is {limit:,}.")
 

@@ -13,6 +13,10 @@ from typing import Any
 
 _owner: ContextVar[object] = ContextVar("owner", default=None)
 _TIME_TO_ACT = 0.005
+_STALL = timedelta(seconds=1)
+_LOOK_EVERY = _STALL / 4
+# The next look may come at once.
+_NOT_YET = -_LOOK_EVERY
 
 
 @dataclass(eq=False, slots=True)
@@ -118,7 +122,7 @@ class SkippingClock:
             self._wakings.discard(timer)
 
     def end_a_wait_of(self, stalled: timedelta) -> bool:
-        """No sleep outlasts real time, since the sleeper may hold a lock that blocks a working task."""
+        """Skips to the end of the next sleep, if that is no further off. Work may still be going on."""
         due = min((timer.due for timer in self._wakings), default=None)
         if due is None or due > self.now() + stalled:
             return False
@@ -202,6 +206,30 @@ class _Signal:
             finally:
                 if owner in self._waiting:
                     self._waiting.remove(owner)
+
+
+class StallWatch:
+    """Ends a sleep in real time, since the sleeper may hold a lock that blocks a working task."""
+
+    def __init__(self, clock: SkippingClock) -> None:
+        self._clock = clock
+        self.note_progress()
+        self._plan_a_look()
+
+    def note_progress(self) -> None:
+        self._stalled = _NOT_YET
+
+    def close(self) -> None:
+        self._next_look.cancel()
+
+    def _plan_a_look(self) -> None:
+        self._next_look = asyncio.get_running_loop().call_later(_LOOK_EVERY.total_seconds(), self._look)
+
+    def _look(self) -> None:
+        self._plan_a_look()
+        self._stalled += _LOOK_EVERY
+        if self._stalled >= _STALL and self._clock.end_a_wait_of(self._stalled):
+            self.note_progress()
 
 
 class WallClock(SkippingClock):

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import islice
@@ -21,7 +21,7 @@ from bustriage.policy.deadlines import HostLimits
 from bustriage.policy.policy import ConfigurationError
 from bustriage.sandbox import binding
 from bustriage.sandbox.broker import Broker, check_sendable
-from bustriage.sandbox.clock import SkippingClock
+from bustriage.sandbox.clock import SkippingClock, StallWatch
 from bustriage.sandbox.crash import Crash
 from bustriage.sandbox.entity import BrokerError, EntitySettings, Stored
 from bustriage.sandbox.following import Following
@@ -35,8 +35,6 @@ from bustriage.sandbox.results import Result, Sent
 CONCURRENT_CALLS = 16
 DUPLICATE_WINDOW = timedelta(days=1)
 _DELIVERIES_OF_A_LETTER = 10
-# In real time.
-_STALL = timedelta(seconds=1)
 
 
 class Host:
@@ -134,32 +132,24 @@ class Host:
 
     async def run(self, *, until: datetime | None = None, unless: Callable[[], bool] = lambda: False) -> None:
         """Deliver until nothing is left, the clock reaches `until`, or `unless` holds."""
-        while True:
-            self._dispatch()
-            if not self.clock.is_idle:
-                await self._next_change()
-                continue
-            if unless():
-                return
-            due = self._next_due()
-            if until and (due is None or due > until):
-                self.clock.skip_to(until)
-                return
-            if due is None or not (until or self.has_work):
-                return
-            self.clock.skip_to(due)
-            self.broker.timers.fire(due)
-
-    async def _next_change(self) -> None:
-        self._changed.clear()
-        stalled = timedelta(0)
-        while not self._changed.is_set():
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_STALL.total_seconds()):
+        with closing(StallWatch(self.clock)) as watch:
+            while True:
+                watch.note_progress()
+                self._dispatch()
+                if not self.clock.is_idle:
+                    self._changed.clear()
                     await self._changed.wait()
-            stalled += _STALL
-            if not self._changed.is_set() and self.clock.end_a_wait_of(stalled):
-                return
+                    continue
+                if unless():
+                    return
+                due = self._next_due()
+                if until and (due is None or due > until):
+                    self.clock.skip_to(until)
+                    return
+                if due is None or not (until or self.has_work):
+                    return
+                self.clock.skip_to(due)
+                self.broker.timers.fire(due)
 
     async def serve(self) -> None:
         """Deliver for ever, on a `WallClock`."""

@@ -63,7 +63,7 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
-        gc.set_threshold(20_000)
+        gc.set_threshold(100_000, 50, 100)
         gc.enable()
 
 

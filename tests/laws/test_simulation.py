@@ -210,7 +210,7 @@ def take_an_unfinished_resumes_letters_at_their_word(patch):
         (6, take_forwarded_letters_for_none, 150),
         (7, send_before_the_commit, 165),
         (7, forget_what_was_committed, 6),
-        (8, ask_for_a_turn_every_few_seconds, 28),
+        (8, ask_for_a_turn_every_few_seconds, 412),
         (9, list_no_stop, 316),
         (9, take_an_unfinished_resumes_letters_at_their_word, 329),
     ],

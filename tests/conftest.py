@@ -93,7 +93,7 @@ def pytest_collection_modifyitems(items):
         if group := _group_of(item):
             return 0.6 * groups.index(group) / len(groups)
         # These mostly wait for the SDK's links, and would leave the cores idle at the end.
-        end = 0.75 if item.path.parent.name in ("cli", "operations") else 1
+        end = 0.92 if item.path.parent.name in ("cli", "operations") else 1
         return end * (next(places[item.path]) + 0.5) / sizes[item.path]
 
     items.sort(key=share_of_the_run_before)

@@ -39,6 +39,12 @@ class Broken(Plain):
         raise TypeError("It cannot be pickled")
 
 
+class Unloaded:
+    @property
+    def __class__(self):
+        raise RuntimeError("A lazy proxy loads its object when asked for its class")
+
+
 def all_that_is_written(caplog, body, value, decode=None, ending="in ORD-17"):
     def fail(content: object if decode else bytes, *rest):
         raise MessageProcessingError(Category.PERMANENT_VALIDATION, f"No account for {value} in ORD-17")
@@ -53,6 +59,7 @@ MAKERS = {
     "a class that refers to itself": Plain,
     "slots": Slotted,
     "one that cannot be pickled": Broken,
+    "beside a lazy proxy": lambda name: Plain([Unloaded(), name]),
     "a namespace": lambda name: SimpleNamespace(holder=name),
     "a mapping": lambda name: MappingProxyType({"holder": name}),
     "a dict with bytes": lambda name: {"holder": name, "photo": b"\xff\xd8"},

@@ -27,15 +27,14 @@ def values_in(whole: object) -> Values:
     seen: dict[int, object] = {}
     while pending and len(seen) + len(fields) < _MOST_PARTS:
         name, part = pending.popleft()
-        if isinstance(part, bytes | bytearray | memoryview):
-            fields.append({name: b64encode(bytes(part)).decode()})
-        elif isinstance(part, str) or type(part) in (int, float):
-            with suppress(ValueError):
+        # The class's own code runs here, even in `isinstance`. What it gave before it failed is kept.
+        with suppress(Exception):
+            if isinstance(part, bytes | bytearray | memoryview):
+                fields.append({name: b64encode(bytes(part)).decode()})
+            elif isinstance(part, str) or type(part) in (int, float):
                 fields.append({name: str(part)})
-        elif not (part is None or isinstance(part, bool | type | ModuleType) or id(part) in seen):
-            seen[id(part)] = part
-            # The class's own code runs here. What it gave before it failed is kept.
-            with suppress(Exception):
+            elif not (part is None or isinstance(part, bool | type | ModuleType) or id(part) in seen):
+                seen[id(part)] = part
                 pending.extend(_parts_of(name, part))
     return Values(fields, is_whole=not pending and id(_UNREADABLE) not in seen)
 

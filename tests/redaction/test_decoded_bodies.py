@@ -1,10 +1,16 @@
 """Values that a handler gets only by decoding its body: into any class, or from behind a header."""
 
+import ctypes
 import json
 import logging
 import struct
+from dataclasses import dataclass
 from email import message_from_string
+from enum import Enum
+from functools import cached_property
+from random import Random
 from types import MappingProxyType, SimpleNamespace
+from typing import NamedTuple
 from xml.dom.minidom import parseString
 from xml.etree.ElementTree import fromstring
 
@@ -45,6 +51,20 @@ class Unloaded:
         raise RuntimeError("A lazy proxy loads its object when asked for its class")
 
 
+def with_holder(value, name):
+    value.holder = name
+    return value
+
+
+class Private(BaseModel):
+    _holder: str
+
+
+def private(name):
+    (model := Private())._holder = name
+    return model
+
+
 def all_that_is_written(caplog, body, value, decode=None, ending="in ORD-17"):
     def fail(content: object if decode else bytes, *rest):
         raise MessageProcessingError(Category.PERMANENT_VALIDATION, f"No account for {value} in ORD-17")
@@ -63,6 +83,13 @@ MAKERS = {
     "a namespace": lambda name: SimpleNamespace(holder=name),
     "a mapping": lambda name: MappingProxyType({"holder": name}),
     "a dict with bytes": lambda name: {"holder": name, "photo": b"\xff\xd8"},
+    "a member of an enum": lambda name: Plain(Enum("Holder", {"A": name}, type=str).A),
+    "its name": lambda name: Plain(Enum("Holder", {name: "a"}, type=str)[name]),
+    "a key with underscores": lambda name: Plain({"__type": name}),
+    "a private attribute": private,
+    "an attribute of a dict": lambda name: with_holder(type("Row", (dict,), {})(), name),
+    "an attribute of a list": lambda name: with_holder(type("Rows", (list,), {})(), name),
+    "an attribute of a text": lambda name: with_holder(type("Text", (str,), {})("x"), name),
     "a generator": lambda name: (Plain(each) for each in ["first", name]),
     "a secret field": lambda name: Model(holder=name),
     "an element": lambda name: fromstring(f"<a><b>{name}</b></a>"),
@@ -84,6 +111,82 @@ def test_a_number_from_a_binary_record(caplog):
         caplog, struct.pack(">I", 83920174), "83920174", lambda body: Plain(*struct.unpack(">I", body))
     )
     assert "83920174" not in written
+
+
+def test_a_number_of_a_class_that_has_attributes_too(caplog):
+    def decode(body):
+        return Plain(with_holder(type("Account", (int,), {}).from_bytes(body), "x"))
+
+    assert "83920174" not in all_that_is_written(caplog, struct.pack(">I", 83920174), "83920174", decode)
+
+
+class Sealed(NamedTuple):
+    token: str
+
+    @property
+    def holder(self):
+        raise SystemExit("Nothing may run it")
+
+
+class Cached(Plain):
+    name = cached_property(lambda self: self.holder[::-1])
+
+
+class View(Slotted):
+    def name(self):
+        return self.holder[::-1].decode()
+
+
+LAZY = {
+    "a property": lambda body: Sealed(body.decode()),
+    "a cached one": lambda body: [Cached(body.decode())],
+    "a method of an object that keeps bytes": View,
+}
+
+
+@pytest.mark.parametrize("decode", LAZY.values(), ids=LAZY)
+@pytest.mark.parametrize("value", ["Zorblavsky", "Ng", "48213.75"])
+def test_with_an_object_that_works_values_out_any_uncommon_word_is_masked(caplog, decode, value):
+    assert f"for {value}" not in all_that_is_written(caplog, value[::-1].encode(), value, decode, "in ")
+
+
+def test_a_number_in_a_ctypes_structure(caplog):
+    class Record(ctypes.BigEndianStructure):
+        _fields_ = (("account", ctypes.c_uint32),)
+
+    body = struct.pack(">I", 83920174)
+    assert "83920174" not in all_that_is_written(caplog, body, "83920174", Record.from_buffer_copy, "in ")
+
+
+def test_an_object_that_only_stores_its_values_costs_the_error_no_other_word(caplog):
+    @dataclass
+    class Scan:
+        holder: str
+        photo: bytes
+
+    def decode(body):
+        return Scan(body[::-1].decode(), b"\xff\xd8")
+
+    assert "Zorblavsky" not in all_that_is_written(caplog, b"yksvalbroZ", "Zorblavsky", decode)
+
+
+@pytest.mark.parametrize("value", ["Ng", "NG", "ng", "Qix", "Ли"])
+@pytest.mark.parametrize("size", [0, 100, 50_000])
+def test_a_short_name_among_binary_data_of_any_size(caplog, value, size):
+    body = b"\xff\0\1" + value.title().encode() + b"\0\x90" + Random(0).randbytes(size)
+    assert f"for {value}" not in all_that_is_written(caplog, body, value)
+
+
+@pytest.mark.parametrize(
+    "field", [b"\x12\x02Ng\x1a", b"\xa2Ng\xc5", b"Ng".ljust(120)], ids=["protobuf", "msgpack", "padded"]
+)
+def test_a_short_name_between_two_attachments(caplog, field):
+    noise = Random(0).randbytes(5000)
+    assert "for Ng" not in all_that_is_written(caplog, noise + field + noise, "Ng")
+
+
+def test_a_short_name_in_a_field_that_does_not_say_it_is_one(caplog):
+    assert "for Ng" not in all_that_is_written(caplog, b'{"holder": "Ng"}', "Ng")
 
 
 def struct_of(**fields):

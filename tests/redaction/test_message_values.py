@@ -227,6 +227,7 @@ def test_a_secret_of_sixteen_bytes_that_is_written_as_a_guid(form):
 @pytest.mark.parametrize("size", [2000, 700_000])
 def test_an_attachment_masks_no_word_by_chance(size):
     text = "Contoso refused SKU 48213377 with 0x80004005 in eu-west-1: Überweisung, 注文が見つかりません"
+    text += ". ERP, ETA TBD, OCR, WMS, WX-2231"
     assert message(text, in_base64(Random(0).randbytes(size) + b"\x1f\x8b\x08\xff" * 9, "pdf")) == message(
         text, "{}"
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from types import NoneType
 from typing import NamedTuple
 
 from bustriage.classification.classifier import Classification, classify
@@ -29,7 +30,7 @@ class CallErrors:
             for each in messages
         ]
         # As JSON, an object may leave out some of its values, or not be written at all.
-        objects = [each.decoded for each in messages if not isinstance(each.decoded, bytes | str | None)]
+        objects = [each.decoded for each in messages if type(each.decoded) not in (bytes, str, NoneType)]
         if len(messages) == 1:
             self._values = MessageValues(bodies[0], fields[0], objects)
         else:

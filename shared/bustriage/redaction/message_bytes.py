@@ -12,16 +12,17 @@ _REGIONAL = (
     *("iso8859-2", "koi8-r", "gb18030", "euc_jp", "mac_roman"),
 )
 _HEX = re.compile(r"(?i)\b(?:0x)?+([0-9a-f]{2}([-: ]?)[0-9a-f]{2}(?:\2[0-9a-f]{2}){2,})\b")
-# A sequence that random bytes would hold more often than this shows nothing.
-_MOST_CHANCE = 0.001
-_SHORTEST = 3
+# An image or an archive holds many sequences that are shorter than this, by chance.
+_TELLING_LENGTH = 4
+# A block of random bytes has about 160 different ones.
+_BLOCK, _MOST_DIFFERENT = 256, 128
 # Once so many bytes have been searched, all else is taken to be there.
 _MOST_SEARCHED = 10**9
 
 
 class MessageBytes:
     def __init__(self, binary: Collection[bytes], text: Collection[bytes]) -> None:
-        self._binary, self._text = b"\n".join(binary), text
+        self._parts, self._binary, self._text = binary, b"\n".join(binary), text
         self._searched = 0
 
     def hold(self, word: str) -> bool:
@@ -39,22 +40,40 @@ class MessageBytes:
             for encoding in _DISTINCT if spelling.isascii() else _DISTINCT + _REGIONAL:
                 with suppress(UnicodeError):
                     forms.add(spelling.encode(encoding))
-        return any(self._has(self._binary, form) for form in forms)
+        return any(map(self._hold_form, forms))
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         """Where any part is written in hex."""
         for found in _HEX.finditer(text):
             raw = bytes.fromhex(re.sub("[-: ]", "", found[1]))
             as_utf8 = (raw.decode(wide, errors="ignore").encode() for wide in ("utf-16", "utf-16-be"))
-            if any(self._has(self._everything, form) for form in {raw, *as_utf8}):
+            if any(self._has(self._everything, form) for form in {raw, *as_utf8} if len(form) > 1):
                 yield found.span()
+
+    def _hold_form(self, form: bytes) -> bool:
+        if (size := len(form)) >= _TELLING_LENGTH:
+            return self._has(self._binary, form)
+        # Its length, as protobuf, Avro, CBOR and MessagePack write it.
+        framed = (bytes([length]) + form for length in (size, 2 * size, 0x60 + size, 0xA0 + size))
+        return size > 1 and (
+            self._has(self._records, form) or any(self._has(self._binary, e) for e in framed)
+        )
+
+    @cached_property
+    def _records(self) -> bytes:
+        return b"".join(map(_without_noise, self._parts))
 
     @cached_property
     def _everything(self) -> bytes:
         return b"\n".join([self._binary, *self._text])
 
     def _has(self, content: bytes, part: bytes) -> bool:
-        if len(part) < _SHORTEST or len(content) / 256 ** min(len(part), 8) > _MOST_CHANCE:
-            return False
         self._searched += len(content)
         return self._searched > _MOST_SEARCHED or part in content
+
+
+def _without_noise(part: bytes) -> bytes:
+    """Leaves out the inside of each stretch that looks random, as what is compressed or encrypted does."""
+    blocks = [part[at : at + _BLOCK] for at in range(0, len(part), _BLOCK)]
+    is_noise = [False, *(len(set(block)) > _MOST_DIFFERENT for block in blocks), False]
+    return b"".join(block for at, block in enumerate(blocks) if not all(is_noise[at : at + 3]))

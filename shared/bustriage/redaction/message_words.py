@@ -30,7 +30,8 @@ _PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
 _GUID = re.compile(GUID)
 _DIGEST = re.compile(r"(?i)(?=\d*[a-f])[0-9a-f]{32,}")
 # What may be private although it is no uncommon word: an amount or a date, and a name in short words.
-_ANY_FIGURE_OR_NAME = re.compile(rf"\b\d++(?:[.,]\d++)++|[{_ONE_CHARACTER_WORDS}]{{2,}}+|\b[A-Z][a-z]\b")
+_ANY_FIGURE_OR_NAME = re.compile(rf"\b\d++(?:[.,]\d++)++|[{_ONE_CHARACTER_WORDS}]{{2,}}+")
+_PART_OF_A_CODE = re.compile(r"(?<=\w[-_./])[a-z]{2}|[a-z]{2}[-_./]\w|[A-Z]{2}-\d")
 _NAME = re.compile(r"\w[\w-]*+")
 _ORIGIN = re.compile(r"^\w{1,20}://[^/@]*+(?!@)|@[\w.-]++$")
 _HOST = re.compile(rf"(?<![\w.@-])((?:[\w-]{{1,63}}+\.){{0,8}}?)({DOMAIN})(?!\.\w)")
@@ -124,15 +125,14 @@ class MessageWords:
         is_phrase = len(run) >= _LONG_PHRASE or (
             len(run) > 1 and not all(word[1].isascii() and is_common(word[1]) for word in run)
         )
-        is_private = is_phrase or any(self._is_private(word[1]) for word in run)
+        is_private = is_phrase or any(map(self._is_private, run))
         return (run[0].start(), run[-1].end()) if is_private else None
 
-    def _is_private(self, written: str) -> bool:
-        word = _folded(written)
+    def _is_private(self, found: re.Match[str]) -> bool:
+        word = _folded(written := found[1])
         if word in self._secret or (word in self._personal and word != "redacted" and not written.islower()):
             return True
-        # Statuses and counts are short.
-        if len(word) < (4 if word.isdigit() else 3) or is_common(word):
+        if _is_too_short(word, found) or is_common(word):
             return False
         if word in self._words or (
             written not in self._field_names and self._bytes.hold(_unescaped(written))
@@ -177,6 +177,13 @@ class MessageWords:
     @cached_property
     def _sorted(self) -> list[str]:
         return sorted(self._words)
+
+
+def _is_too_short(word: str, found: re.Match[str]) -> bool:
+    """As statuses and counts are. Two letters may be a surname, but not in eu-west-1 or WX-2231."""
+    if len(word) == 2 and word.isalpha():
+        return bool(_PART_OF_A_CODE.match(found.string, found.start()))
+    return len(word) < (4 if word.isdigit() else 3)
 
 
 @lru_cache(maxsize=1024)

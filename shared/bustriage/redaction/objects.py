@@ -8,8 +8,13 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from bustriage.redaction.classes import has_methods, has_properties, package_of
+
 _MOST_PARTS = 200_000
 _UNREADABLE = object()
+_PLAIN = (str, int, float, bytes, bytearray, memoryview)
+# They describe an object's class and fields.
+_NOT_DATA = ("__pydantic_fields_set__", "__orig_class__")
 
 _Parts = Iterator[tuple[str, object]]
 
@@ -22,33 +27,36 @@ class Values(NamedTuple):
 
 def values_in(whole: object) -> Values:
     """The nearest come first, since an object may refer to much that is not of its message."""
-    fields, pending = list[dict[str, str]](), deque([("", whole)])
+    fields, pending = list[dict[str, str]](), deque[tuple[str, Any]]([("", whole)])
     # It keeps them alive, so that no id is used again.
     seen: dict[int, object] = {}
+    has_bytes = False
     while pending and len(seen) + len(fields) < _MOST_PARTS:
         name, part = pending.popleft()
         # The class's own code runs here, even in `isinstance`. What it gave before it failed is kept.
         with suppress(Exception):
-            if isinstance(part, bytes | bytearray | memoryview):
-                fields.append({name: b64encode(bytes(part)).decode()})
-            elif isinstance(part, str) or type(part) in (int, float):
+            if type(part) in (str, int, float):
                 fields.append({name: str(part)})
+            elif type(part) in (bytes, bytearray, memoryview):
+                fields.append({name: b64encode(bytes(part)).decode()})
+                has_bytes = True
             elif not (part is None or isinstance(part, bool | type | ModuleType) or id(part) in seen):
                 seen[id(part)] = part
                 pending.extend(_parts_of(name, part))
-    return Values(fields, is_whole=not pending and id(_UNREADABLE) not in seen)
+    kinds = set(map(type, seen.values()))
+    return Values(fields, is_whole=not (pending or id(_UNREADABLE) in seen or _give_more(kinds, has_bytes)))
+
+
+def _give_more(kinds: set[type], has_bytes: bool) -> bool:
+    """Than their objects store: by a property, or by a method that may read those bytes."""
+    with suppress(Exception):
+        return any(has_properties(kind) or (has_bytes and has_methods(kind)) for kind in kinds)
+    return True
 
 
 def _parts_of(name: str, value: Any) -> _Parts:
-    # A class that protobuf makes at run time has None for its module.
-    packages = {str(kind.__module__).partition(".")[0] for kind in type(value).__mro__}
-    if isinstance(value, Mapping):
-        yield from _of_mapping(value)
-    elif isinstance(value, tuple) and hasattr(value, "_asdict"):
-        yield name, value._asdict()
-    elif isinstance(value, list | tuple | set | frozenset | deque):
-        yield from ((name, inner) for inner in value)
-    elif "google" in packages and hasattr(type(value), "ListFields"):
+    packages = set(map(package_of, type(value).__mro__))
+    if "google" in packages and hasattr(type(value), "ListFields"):
         yield from _of_protobuf(name, value)
     elif "lxml" in packages and hasattr(type(value), "iter"):
         yield name, sys.modules["lxml.etree"].tostring(value, encoding="unicode")
@@ -62,17 +70,35 @@ def _parts_of(name: str, value: Any) -> _Parts:
 
 def _of_mapping(mapping: Mapping[object, object]) -> _Parts:
     for key, value in mapping.items():
-        if not (name := str(key)).startswith("__"):
+        if (name := str(key)) not in _NOT_DATA:
             yield name, value
             # A key may be data, and the parts of its value go by names of their own.
             if not isinstance(value, str | int | float):
                 yield name, ""
 
 
-def _of_any_class(name: str, value: object) -> _Parts:
+def _of_any_class(name: str, value: Any) -> _Parts:
+    yield name, getattr(value, "__dict__", None)
+    if isinstance(value, Mapping):
+        yield from _of_mapping(value)
+    elif isinstance(value, tuple) and hasattr(value, "_asdict"):
+        yield name, value._asdict()
+    elif isinstance(value, list | tuple | set | frozenset | deque):
+        yield from ((name, inner) for inner in value)
+    elif isinstance(value, str):
+        # Its class may print it otherwise, as an enum does.
+        yield name, str.__str__(value)
+    elif plain := next((kind for kind in _PLAIN if isinstance(value, kind)), None):
+        yield name, plain(value)
+    else:
+        yield from _of_its_state(name, value)
+
+
+def _of_its_state(name: str, value: object) -> _Parts:
     kind, attributes = type(value), getattr(value, "__dict__", None)
     has_own_text = kind.__str__ is not object.__str__
-    yield name, attributes or (str(value) if has_own_text else None)
+    if has_own_text and not attributes:
+        yield name, str(value)
     # What pickle would store, which reaches slots and most classes that are written in C.
     yield name, (state := value.__getstate__())
     if not (attributes or has_own_text or state or callable(value)) and kind.__repr__ is not object.__repr__:

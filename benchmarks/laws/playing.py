@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -46,6 +46,9 @@ class SkewedClock:
 
     def signal(self) -> Signal:
         return self._clock.signal()
+
+    def begin_call(self) -> AbstractContextManager[None]:
+        return self._clock.begin_call()
 
 
 class _Play:

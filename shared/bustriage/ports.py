@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -27,6 +27,9 @@ class Clock(Protocol):
     def signal(self) -> Signal:
         """For waiting on another task, which may itself be waiting on this clock."""
 
+    def begin_call(self) -> AbstractContextManager[None]:
+        """For work that is due now, while the rest of its handler may be waiting on this clock."""
+
 
 class SystemClock:
     def now(self) -> datetime:
@@ -40,6 +43,9 @@ class SystemClock:
 
     def signal(self) -> Signal:
         return asyncio.Event()
+
+    def begin_call(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
 
 # The clock of the delivery that is running, for waits inside a handler.

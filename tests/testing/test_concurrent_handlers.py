@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from itertools import pairwise
 
-from bustriage import Category, Context, MessageProcessingError
+import pytest
+
+from bustriage import Batch, Category, Context, MessageProcessingError
 from tests.support import sandbox_for
 
 
@@ -24,6 +26,37 @@ def test_a_thread_of_the_handlers_own_pool_gets_its_turn_under_a_rate():
     sandbox = sandbox_for(handle)
     assert sandbox.deliver("jobs", {}).outcome == "completed"
     assert [round((b - a).total_seconds()) for a, b in pairwise(turns)] == [10, 10]
+
+
+@pytest.mark.parametrize("threads", ["a pool", "to_thread", "a pool inside a block"])
+def test_the_clock_stands_at_a_calls_turn_while_other_threads_wait_for_theirs(threads):
+    turns, has_moved = [], threading.Event()
+
+    def call(ctx):
+        with ctx.dependency("api", rate=0.2):
+            began = sandbox.now
+            # As a request would, it gives the clock the chance to move.
+            has_moved.wait(0.05)
+            turns.append((began, sandbox.now))
+
+    def in_a_pool(bodies: list[dict], batch: Batch):
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(call, batch))
+
+    def in_a_block(bodies: list[dict], batch: Batch):
+        with batch[0].dependency("gateway", rate=100):
+            in_a_pool(bodies, batch)
+
+    async def to_thread(bodies: list[dict], batch: Batch):
+        await asyncio.gather(*(asyncio.to_thread(call, ctx) for ctx in batch))
+
+    handlers = {"a pool": in_a_pool, "to_thread": to_thread, "a pool inside a block": in_a_block}
+    sandbox = sandbox_for(handlers[threads], batch=True)
+    for _ in range(3):
+        sandbox.send("jobs", {})
+    assert [each.outcome for each in sandbox.run()] == ["completed"] * 3
+    assert all(began == ended for began, ended in turns)
+    assert [round((b - a).total_seconds()) for (a, _), (b, _) in pairwise(turns)] == [5, 5]
 
 
 def test_a_handler_that_waits_for_its_turn_while_it_holds_a_lock_that_another_needs():

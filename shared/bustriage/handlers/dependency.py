@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from hashlib import sha256
 from types import TracebackType
@@ -16,6 +17,9 @@ from bustriage.policy.policy import ConfigurationError
 _NAME = re.compile(r"\w[\w .:/-]{0,49}")
 _LOWEST_RATE = 1 / 86_400
 _outer_rate: ContextVar[float | None] = ContextVar("outer_rate", default=None)
+
+# What a gate gives to the code that it lets in, which runs inside it.
+Block = AbstractContextManager[None]
 
 
 class Postponed(BaseException):
@@ -41,10 +45,10 @@ class Gate(Protocol):
     # It is one message's in a batch, so the handler may go on with the others.
     is_one_of_many: bool
 
-    async def enter(self, entry: Entry) -> bool:
-        """False if the message has to wait."""
+    async def enter(self, entry: Entry) -> Block | None:
+        """None if the message has to wait."""
 
-    def enter_from_thread(self, entry: Entry) -> bool: ...
+    def enter_from_thread(self, entry: Entry) -> Block | None: ...
 
     def leave(self, dependency: str, error: BaseException | None) -> None: ...
 
@@ -54,10 +58,10 @@ class NoGate:
 
     is_one_of_many = False
 
-    async def enter(self, entry: Entry) -> bool:
+    async def enter(self, entry: Entry) -> Block | None:
         return self.enter_from_thread(entry)
 
-    def enter_from_thread(self, entry: Entry) -> bool:
+    def enter_from_thread(self, entry: Entry) -> Block | None:
         text = "A by or key function cannot enter a dependency. Do that in the handler"
         raise MessageProcessingError(Category.PERMANENT_CONFIGURATION, text)
 
@@ -76,13 +80,15 @@ class Dependency:
             raise ConfigurationError(f"Dependency {name}: rate is calls a second, and at least one a day")
         self._gate = gate
         self._rate = rate
+        # Tasks may share this object.
+        self._blocks: list[Block] = []
         # A key may be private, so only its hash reaches logs, messages and the table.
         hashed = sha256(f"{name}|{key}".encode(errors="backslashreplace")).hexdigest()[:16]
         self._id = name if key is None else f"{name}{KEY_SEPARATOR}{hashed}"
 
     async def __aenter__(self) -> None:
         entry = Entry(self._id, self._rate, _outer_rate.get(), sys.exception())
-        self._begin(entry, is_let_in=await self._gate.enter(entry))
+        self._begin(entry, await self._gate.enter(entry))
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, stack: TracebackType | None
@@ -91,18 +97,21 @@ class Dependency:
 
     def __enter__(self) -> None:
         entry = Entry(self._id, self._rate, _outer_rate.get(), sys.exception())
-        self._begin(entry, is_let_in=self._gate.enter_from_thread(entry))
+        self._begin(entry, self._gate.enter_from_thread(entry))
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, stack: TracebackType | None
     ) -> None:
         _outer_rate.set(self._rate_outside)
         self._gate.leave(self._id, error)
+        self._blocks.pop().__exit__(None, None, None)
 
-    def _begin(self, entry: Entry, *, is_let_in: bool) -> None:
-        if not is_let_in:
+    def _begin(self, entry: Entry, block: Block | None) -> None:
+        if block is None:
             raise (
                 PostponedError("It has to wait for a dependency") if self._gate.is_one_of_many else Postponed
             )
+        block.__enter__()
+        self._blocks.append(block)
         self._rate_outside = entry.outer_rate
         _outer_rate.set(max(filter(None, (entry.outer_rate, entry.rate)), default=None))

@@ -4,12 +4,14 @@ import asyncio
 import heapq
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from typing import Any
+
+from bustriage.sandbox.calls import Calls
 
 _owner: ContextVar[object] = ContextVar("owner", default=None)
 _TIME_TO_ACT = 0.005
@@ -62,13 +64,14 @@ class SkippingClock:
         self._working: set[object] = set()
         self._sleepers: Counter[object] = Counter()
         self._wakings: set[Timer] = set()
+        self._calls = Calls(lambda: self.on_pause(), _STALL)
 
     def now(self) -> datetime:
         return self._now
 
     @property
     def is_idle(self) -> bool:
-        return not self._working
+        return not (self._working or self._calls.is_any_working)
 
     def skip_to(self, time: datetime) -> None:
         self._now = max(self._now, time)
@@ -111,6 +114,9 @@ class SkippingClock:
     def signal(self) -> "_Signal":
         return _Signal(self)
 
+    def begin_call(self) -> AbstractContextManager[None]:
+        return self._calls.begin()
+
     async def sleep(self, duration: timedelta) -> None:
         woken = self.signal()
         timer = self.timers.add(self.now() + duration, woken.set)
@@ -151,10 +157,12 @@ class SkippingClock:
     async def _let_time_pass_until(self, event: asyncio.Event) -> None:
         owner = _owner.get()
         self._sleepers[owner] += 1
+        self._calls.count_sleeper(1)
         self._pause(owner)
         try:
             await event.wait()
         finally:
+            self._calls.count_sleeper(-1)
             self._sleepers[owner] -= 1
             if not self._sleepers[owner]:
                 del self._sleepers[owner]

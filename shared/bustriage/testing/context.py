@@ -4,11 +4,12 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import Future
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from typing import Any, Unpack
 
 from bustriage.handlers.context import Context, Notes
-from bustriage.handlers.dependency import Entry
+from bustriage.handlers.dependency import Block, Entry
 from bustriage.handlers.outbox import PendingSend
 from bustriage.handlers.sending import SendOptions, build_message
 from bustriage.messages.message import Delivery, Message
@@ -29,11 +30,11 @@ class _Recorder:
 class _OpenGate:
     is_one_of_many = False
 
-    async def enter(self, entry: Entry) -> bool:
-        return True
+    async def enter(self, entry: Entry) -> Block:
+        return nullcontext()
 
-    def enter_from_thread(self, entry: Entry) -> bool:
-        return True
+    def enter_from_thread(self, entry: Entry) -> Block:
+        return nullcontext()
 
     def leave(self, dependency: str, error: BaseException | None) -> None:
         pass

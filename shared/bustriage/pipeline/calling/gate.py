@@ -3,11 +3,12 @@
 import asyncio
 import threading
 from collections import deque
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 
 from bustriage.classification.categories import Category, FailureType
 from bustriage.classification.classifier import Classification, classify
-from bustriage.handlers.dependency import Entry, Postponed
+from bustriage.handlers.dependency import Block, Entry, Postponed
 from bustriage.messages.outgoing import may_have_no_copy
 from bustriage.messages.state import Booking
 from bustriage.pipeline.admit import admit_to_dependency
@@ -63,12 +64,12 @@ class DependencyGate:
     def had_turn(self) -> bool:
         return bool(self._rates)
 
-    def enter_from_thread(self, entry: Entry) -> bool:
+    def enter_from_thread(self, entry: Entry) -> Block | None:
         if threading.get_ident() == self._loop_thread:
             raise ConfigurationError("An async handler must enter a dependency by async with")
         return self._attempt.outbox.run_on_loop(self.enter(entry))
 
-    async def enter(self, entry: Entry) -> bool:
+    async def enter(self, entry: Entry) -> Block | None:
         # A sync handler may run a loop of its own.
         if asyncio.get_running_loop() is not self._loop:
             return await asyncio.to_thread(self.enter_from_thread, entry)
@@ -77,7 +78,9 @@ class DependencyGate:
         if call_at and (wait := call_at - self._received.now()) > timedelta(0):
             self.queued += wait
             await self._received.runtime.clock.sleep(wait)
-        return not self.refusal
+        if self.refusal:
+            return None
+        return self._received.runtime.clock.begin_call() if call_at else nullcontext()
 
     def leave(self, dependency: str, error: BaseException | None) -> None:
         self.left_at[dependency] = self._received.now()

@@ -258,6 +258,32 @@ def test_a_filtered_export_is_sent_without_complaint_about_the_rows_that_it_leav
     assert "Sent 1 of 1." in bank.run("dlq resubmit jobs --yes --from saved --message-id m2").stdout
 
 
+@pytest.mark.parametrize("receipt", ["is still there", "is gone"])
+def test_a_receipt_in_an_export_is_left_out(open_bank, monkeypatch, receipt):
+    bank = open_bank()
+    bank.broken = {1}
+    bank.feed(1)
+    with monkeypatch.context() as interrupted:
+        interrupted.setattr(Rounds, "_next_round", Mock(side_effect=StoppedError))
+        bank.resume(code=1)
+    bank.run("dlq export jobs -o saved")
+    for _ in range(2 if receipt == "is gone" else 1):
+        take_the_first_letter(bank)
+    said = bank.run("dlq resubmit jobs --yes --from saved").stdout
+    assert ("Sent 1 of 1." in said, "receipts of a resume" in said) == (True, True)
+
+
+def test_a_session_whose_first_failure_comes_during_a_resume_is_not_said_to_be_held_again(open_bank):
+    def arrive_ahead_of_the_closing(path, message, *_):
+        if "bustriage.replay" in message.properties:
+            bank.arrive()
+
+    bank = open_bank()
+    bank.broken = {1}
+    bank.before(bank.broker, "send", arrive_ahead_of_the_closing)
+    assert "Session a is now held, by message m1" in bank.resume("--session a", code=1).stderr
+
+
 def test_the_messages_of_an_unanswered_resume_are_not_counted_as_waiting_behind(bank, monkeypatch):
     monkeypatch.setattr(bank.jobs, "ready_sessions", lambda: iter(()))
     bank.resume("--wait-timeout 1", code=1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from bustriage.messages.sessions import role_of
+from bustriage.messages.sessions import Role, role_of
 from bustriage.operations.changes.discard import discard_letters
 from bustriage.operations.changes.journal import Journal
 from bustriage.operations.changes.plan import Target
@@ -55,6 +55,7 @@ class ResubmitExport(Resubmit):
         rows = {export.digest(row): row for row in export.read(self.export_file, self.problems.append)}
         if not rows and not self.problems:
             raise OperationError(f"{self.export_file} holds no dead letters")
+        rows = self._without_receipts(rows)
         self._is_undo = any(row.is_backup for row in rows.values())
         self._journal = journal = Journal.of(self.export_file, namespace_name(namespace.target.host))
         on_queues = await self._on_queues(namespace, list(rows.values()), job)
@@ -96,6 +97,13 @@ class ResubmitExport(Resubmit):
                 f"To repeat them, delete {journal.path}"
             )
         await self.check(namespace)
+
+    def _without_receipts(self, rows: dict[str, Letter]) -> dict[str, Letter]:
+        """No producer sent them, so no handler may get them."""
+        kept = {key: row for key, row in rows.items() if role_of(row.message, holds=None) is not Role.RECEIPT}
+        if receipts := len(rows) - len(kept):
+            self.notes.append(f"{receipts:,} are receipts of a resume and no messages, so they are left out.")
+        return kept
 
     async def _on_queues(self, namespace: Namespace, rows: list[Letter], job: Job) -> dict[str, Target]:
         wanted = {row.identity for row in rows}

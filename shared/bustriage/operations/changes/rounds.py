@@ -137,8 +137,9 @@ class Rounds:
             if receipt and not messages and (last or not _says_lifted(receipt)):
                 await self._pass_over_what_is_gone(session, last)
             # A subscription's message whose letter is gone would hold the session again.
-            is_lifted = _says_lifted(receipt) and not (last and self._not_active.get(session) == last)
-            if is_lifted or failed or self._idle_rounds[session] > _MOST_IDLE_ROUNDS:
+            has_to_tell_the_app = last and self._not_active.get(session) == last
+            is_over = failed or (_says_lifted(receipt) and not has_to_tell_the_app)
+            if is_over or self._idle_rounds[session] > _MOST_IDLE_ROUNDS:
                 self._end(session, back, failed, receipt)
                 # If nothing else shows that it is held, its last receipt stays.
                 witness = None if _says_lifted(receipt) or messages else receipt
@@ -278,7 +279,8 @@ class Rounds:
 
     def _end(self, session: str, back: list[Letter], failed: list[Letter], receipt: Letter | None) -> None:
         is_lifted = _says_lifted(receipt)
-        if receipt and receipt.own("wasHeld") is False and session not in self._had_letters:
+        was_held = session in self._had_letters or not (receipt and receipt.own("wasHeld") is False)
+        if not (was_held or failed):
             self._job.tally.problems.append(OperationError(f"Session {session} was not held"))
             return
         tally, again = self._job.tally, [each for each in back if _role(each) is Role.FAILED]
@@ -294,7 +296,9 @@ class Rounds:
             tally.failures.add(letter)
         if failed:
             why = f"by message {failed[0].message_id} ({failed[0].category})"
-            tally.problems.append(OperationError(f"Session {session} is held again, {why}"))
+            # Its first failure can come while this runs.
+            held = "held again" if session in self._had_letters else "now held"
+            tally.problems.append(OperationError(f"Session {session} is {held}, {why}"))
         elif not is_lifted and session not in self._cut_short:
             text = f"Session {session} waits for a message that the app has not parked yet"
             tally.problems.append(OperationError(text, Remedy.DO_THE_REST))

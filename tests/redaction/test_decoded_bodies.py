@@ -1,5 +1,6 @@
 """Values that a handler gets only by decoding its body: into any class, or from behind a header."""
 
+import csv
 import ctypes
 import json
 import logging
@@ -141,6 +142,9 @@ LAZY = {
     "a property": lambda body: Sealed(body.decode()),
     "a cached one": lambda body: [Cached(body.decode())],
     "a method of an object that keeps bytes": View,
+    "a reader": lambda body: csv.DictReader(["holder", body[::-1].decode()]),
+    "a generator inside": lambda body: Plain(each[::-1].decode() for each in [body]),
+    "a function": lambda body: Plain(lambda: body[::-1].decode()),
 }
 
 

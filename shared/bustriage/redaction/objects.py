@@ -101,7 +101,9 @@ def _of_its_state(name: str, value: object) -> _Parts:
         yield name, str(value)
     # What pickle would store, which reaches slots and most classes that are written in C.
     yield name, (state := value.__getstate__())
-    if not (attributes or has_own_text or state or callable(value)) and kind.__repr__ is not object.__repr__:
+    if callable(value) or (isinstance(value, Iterator) and not state):
+        yield name, _UNREADABLE
+    elif not (attributes or has_own_text or state) and kind.__repr__ is not object.__repr__:
         yield name, repr(value)
 
 

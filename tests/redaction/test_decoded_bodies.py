@@ -4,7 +4,9 @@ import csv
 import ctypes
 import json
 import logging
+import sqlite3
 import struct
+from contextlib import closing
 from dataclasses import dataclass
 from email import message_from_string
 from enum import Enum
@@ -138,7 +140,20 @@ class View(Slotted):
         return self.holder[::-1].decode()
 
 
+class Proxy(Plain):
+    def __getattr__(self, name):
+        return self.holder[::-1]
+
+
+def row_of(body):
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.row_factory = sqlite3.Row
+        return database.execute("select ?", [body[::-1].decode()]).fetchone()
+
+
 LAZY = {
+    "attributes made on demand": lambda body: Proxy(body.decode()),
+    "a class in C that shows nothing": row_of,
     "a property": lambda body: Sealed(body.decode()),
     "a cached one": lambda body: [Cached(body.decode())],
     "a method of an object that keeps bytes": View,
@@ -163,10 +178,15 @@ def test_a_number_in_a_ctypes_structure(caplog):
 
 
 def test_an_object_that_only_stores_its_values_costs_the_error_no_other_word(caplog):
+    class Side(Enum):
+        FRONT = 1
+        label = property(lambda self: self.name.title())
+
     @dataclass
     class Scan:
         holder: str
         photo: bytes
+        side: Side = Side.FRONT
 
     def decode(body):
         return Scan(body[::-1].decode(), b"\xff\xd8")
@@ -187,6 +207,30 @@ def test_a_short_name_among_binary_data_of_any_size(caplog, value, size):
 def test_a_short_name_between_two_attachments(caplog, field):
     noise = Random(0).randbytes(5000)
     assert "for Ng" not in all_that_is_written(caplog, noise + field + noise, "Ng")
+
+
+JOINED = [
+    ("000123Kowalczyk 0045", "Kowalczyk"),
+    ("000123KOWALCZYK0045", "kowalczyk"),
+    ("6224711KIM LEE   ", "Kim"),
+    ("17Zoë 0045", "Zoë"),
+    ("JANKOWALCZYK  ", "Kowalczyk"),
+    ("62200839201740000012345", "83920174"),
+    ('{"name": "Kowalczyk"}', "kowalczyk2024"),
+    ('{"name": "Kim"}', "JanKim"),
+    ('{"name": "Kowalczyk"}', "Kowalczyka"),
+    ('{"name": "김민수"}', "김민수님의"),
+]
+
+
+@pytest.mark.parametrize(("body", "value"), JOINED)
+def test_a_value_that_is_joined_to_more_in_the_body_or_in_the_error(caplog, body, value):
+    assert f"for {value}" not in all_that_is_written(caplog, body.encode(), value)
+
+
+def test_a_code_stays_though_a_word_of_the_body_begins_it(caplog):
+    body = b'{"holder": "Ng", "item": "Gizmo"}'
+    all_that_is_written(caplog, body, "Ng in GizmoDiscontinued", ending="in GizmoDiscontinued")
 
 
 def test_a_short_name_in_a_field_that_does_not_say_it_is_one(caplog):

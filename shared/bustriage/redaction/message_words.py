@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -14,10 +13,11 @@ from bustriage.redaction.identifiers import DOMAIN, GUID, ID_FIELD, PERSONAL_FIE
 from bustriage.redaction.message_bytes import MessageBytes
 from bustriage.redaction.message_fields import MessageFields
 from bustriage.redaction.text import MASK
-from bustriage.redaction.vocabulary import common_share, is_common
+from bustriage.redaction.vocabulary import common_share, is_common, words_in
 
 _LONG_PHRASE = 4
 _LONGEST_WORD = 1000
+_LONGEST_ENDING = 4
 
 _ONE_CHARACTER_WORDS = r"\u3040-\u30ff\u3400-\u9fff"
 _ESCAPE = r"\\u[0-9a-fA-F]{4}|\\x[89a-f][0-9a-f]|%[89A-Fa-f][0-9A-Fa-f]"
@@ -32,6 +32,7 @@ _DIGEST = re.compile(r"(?i)(?=\d*[a-f])[0-9a-f]{32,}")
 # What may be private although it is no uncommon word: an amount or a date, and a name in short words.
 _ANY_FIGURE_OR_NAME = re.compile(rf"\b\d++(?:[.,]\d++)++|[{_ONE_CHARACTER_WORDS}]{{2,}}+")
 _PART_OF_A_CODE = re.compile(r"(?<=\w[-_./])[a-z]{2}|[a-z]{2}[-_./]\w|[A-Z]{2}-\d")
+_BESIDE_A_DIGIT = re.compile(r"(?<=\d)[^\W\d_]{2,}+|(?<![^\W\d_])[^\W\d_]{2,}+(?=\d)")
 _NAME = re.compile(r"\w[\w-]*+")
 _ORIGIN = re.compile(r"^\w{1,20}://[^/@]*+(?!@)|@[\w.-]++$")
 _HOST = re.compile(rf"(?<![\w.@-])((?:[\w-]{{1,63}}+\.){{0,8}}?)({DOMAIN})(?!\.\w)")
@@ -141,13 +142,22 @@ class MessageWords:
         # Escapes join characters that are words of their own.
         if _ONE_CHARACTER_WORD.search(word) and not self._pairs.isdisjoint(pairwise(word)):
             return True
-        if self._is_cut:
-            return not (is_id(written) or common_share(written) > 0.6)
-        # Databases and parsers cut what they quote.
-        if len(word) < 5 or written.islower() or word.isdigit():
-            return False
-        at = bisect_left(self._sorted, word)
-        return at < len(self._sorted) and self._sorted[at].startswith(word)
+        if self._is_cut and not (is_id(written) or common_share(written) > 0.6):
+            return True
+        is_name_or_number = len(word) >= 5 and not written.islower()
+        # Databases and parsers cut what they quote, and the fields of a fixed-width record touch.
+        return (is_name_or_number and word in self._all_words) or self._has_a_private_part(written)
+
+    def _has_a_private_part(self, written: str) -> bool:
+        """As in Kim2024 or JanKim, or before an ending, which many languages put on a name."""
+        may_be_a_name = written.isalpha() and not written.islower()
+        stems = [_folded(written[:-cut]) for cut in range(1, _LONGEST_ENDING + 1) if may_be_a_name]
+        parts = {
+            *self._words.intersection(stem for stem in stems if len(stem) > 3),
+            *self._words.intersection(map(_folded, _BESIDE_A_DIGIT.findall(written))),
+            *self._personal.intersection(map(_folded, words_in(written))),
+        }
+        return any(len(part) > 2 and not is_common(part) for part in parts)
 
     def _add(self, name: str, value: str) -> None:
         is_secret, is_personal, is_id_field = _kind_of(name[-64:])
@@ -167,6 +177,8 @@ class MessageWords:
         words = _folded_words(value)
         self._words.update(words)
         self._pairs.update(pairwise(words))
+        if " " in value or len(value) <= _LONGEST_WORD:
+            self._words.update(map(_folded, _BESIDE_A_DIGIT.findall(value)))
         if len(words) <= _LONG_PHRASE:
             self._words.add("".join(words))
             if is_secret or is_personal:
@@ -175,8 +187,8 @@ class MessageWords:
                 self._secret.update(words)
 
     @cached_property
-    def _sorted(self) -> list[str]:
-        return sorted(self._words)
+    def _all_words(self) -> str:
+        return " ".join(self._words)
 
 
 def _is_too_short(word: str, found: re.Match[str]) -> bool:

@@ -103,8 +103,11 @@ def _of_its_state(name: str, value: object) -> _Parts:
     yield name, (state := value.__getstate__())
     if callable(value) or (isinstance(value, Iterator) and not state):
         yield name, _UNREADABLE
-    elif not (attributes or has_own_text or state) and kind.__repr__ is not object.__repr__:
-        yield name, repr(value)
+    elif not (attributes or has_own_text or state):
+        if kind.__repr__ is not object.__repr__:
+            yield name, repr(value)
+        elif attributes is None and kind is not object:
+            yield name, _UNREADABLE
 
 
 def _of_protobuf(name: str, message: Any) -> _Parts:

@@ -3,7 +3,6 @@
 import csv
 import ctypes
 import json
-import logging
 import sqlite3
 import struct
 from contextlib import closing
@@ -11,7 +10,6 @@ from dataclasses import dataclass
 from email import message_from_string
 from enum import Enum
 from functools import cached_property
-from random import Random
 from types import MappingProxyType, SimpleNamespace
 from typing import NamedTuple
 from xml.dom.minidom import parseString
@@ -22,9 +20,8 @@ from google.protobuf import any_pb2, descriptor_pb2, proto_builder, struct_pb2, 
 from lxml import etree, objectify
 from pydantic import BaseModel, SecretStr
 
-from bustriage import Category, MessageProcessingError
 from bustriage.redaction import objects
-from tests.support import sandbox_for
+from tests.support.leaks import all_that_is_written
 
 
 class Plain:
@@ -66,16 +63,6 @@ class Private(BaseModel):
 def private(name):
     (model := Private())._holder = name
     return model
-
-
-def all_that_is_written(caplog, body, value, decode=None, ending="in ORD-17"):
-    def fail(content: object if decode else bytes, *rest):
-        raise MessageProcessingError(Category.PERMANENT_VALIDATION, f"No account for {value} in ORD-17")
-
-    caplog.set_level(logging.DEBUG)
-    letter = sandbox_for(fail, decode=decode, on_dead_letter=fail).deliver("jobs", body).dead_letter
-    assert f"No account for [redacted] {ending}" in letter.description
-    return str([letter.description, letter.properties, *map(vars, caplog.records)])
 
 
 MAKERS = {
@@ -192,49 +179,6 @@ def test_an_object_that_only_stores_its_values_costs_the_error_no_other_word(cap
         return Scan(body[::-1].decode(), b"\xff\xd8")
 
     assert "Zorblavsky" not in all_that_is_written(caplog, b"yksvalbroZ", "Zorblavsky", decode)
-
-
-@pytest.mark.parametrize("value", ["Ng", "NG", "ng", "Qix", "Ли"])
-@pytest.mark.parametrize("size", [0, 100, 50_000])
-def test_a_short_name_among_binary_data_of_any_size(caplog, value, size):
-    body = b"\xff\0\1" + value.title().encode() + b"\0\x90" + Random(0).randbytes(size)
-    assert f"for {value}" not in all_that_is_written(caplog, body, value)
-
-
-@pytest.mark.parametrize(
-    "field", [b"\x12\x02Ng\x1a", b"\xa2Ng\xc5", b"Ng".ljust(120)], ids=["protobuf", "msgpack", "padded"]
-)
-def test_a_short_name_between_two_attachments(caplog, field):
-    noise = Random(0).randbytes(5000)
-    assert "for Ng" not in all_that_is_written(caplog, noise + field + noise, "Ng")
-
-
-JOINED = [
-    ("000123Kowalczyk 0045", "Kowalczyk"),
-    ("000123KOWALCZYK0045", "kowalczyk"),
-    ("6224711KIM LEE   ", "Kim"),
-    ("17Zoë 0045", "Zoë"),
-    ("JANKOWALCZYK  ", "Kowalczyk"),
-    ("62200839201740000012345", "83920174"),
-    ('{"name": "Kowalczyk"}', "kowalczyk2024"),
-    ('{"name": "Kim"}', "JanKim"),
-    ('{"name": "Kowalczyk"}', "Kowalczyka"),
-    ('{"name": "김민수"}', "김민수님의"),
-]
-
-
-@pytest.mark.parametrize(("body", "value"), JOINED)
-def test_a_value_that_is_joined_to_more_in_the_body_or_in_the_error(caplog, body, value):
-    assert f"for {value}" not in all_that_is_written(caplog, body.encode(), value)
-
-
-def test_a_code_stays_though_a_word_of_the_body_begins_it(caplog):
-    body = b'{"holder": "Ng", "item": "Gizmo"}'
-    all_that_is_written(caplog, body, "Ng in GizmoDiscontinued", ending="in GizmoDiscontinued")
-
-
-def test_a_short_name_in_a_field_that_does_not_say_it_is_one(caplog):
-    assert "for Ng" not in all_that_is_written(caplog, b'{"holder": "Ng"}', "Ng")
 
 
 def struct_of(**fields):

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import permutations
 from time import gmtime, strftime
 
 _MONTHS = (
@@ -25,6 +26,10 @@ _GROUP = re.compile(r"\d{1,40}+(?:[.,'\u2019_]\d{1,40}+){0,12}+(?:[eE][+-]?\d{1,
 _BETWEEN_GROUPS = re.compile(r"[\s()/-]{1,3}")
 _WHOLE = re.compile(r"\d+|\d{1,3}(?:[\s.,'\u2019_]\d{2,3})*[\s.,'\u2019_]\d{3}")
 _NUMBER = re.compile(r"(\d.*?)(?:[.,](\d++))?(?:[eE]([+-]?\d\d?))?")
+# Fields of a fixed-width record that touch: more digits than one number has, or many beside a letter.
+_TOUCHING = re.compile(r"\d{14,}+|(?<=[A-Za-z])\d{7,}+|(?<!\d)\d{7,}+(?=[A-Za-z])")
+# So many of those digits hold most figures by chance, so any is taken to be there.
+_MOST_SEARCHED = 50_000
 _MAX_GROUPS = 10
 _LONG = 7  # digits, from which a number may be a phone's, a card's or an account's
 
@@ -40,7 +45,7 @@ class Figures:
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         if not (self._values and _GROUP.search(text)):
             return
-        yield from (date.span(1) for date in _DATE.finditer(text) if self._dates & _days(date))
+        yield from (date.span(1) for date in _DATE.finditer(text) if any(map(self._has_day, _days(date))))
         groups = list(_GROUP.finditer(text))
         for at, first in enumerate(groups):
             end = first.start()
@@ -51,17 +56,29 @@ class Figures:
                 if self._has(text[first.start() : end], text[max(0, first.start() - 2) : first.start()]):
                     yield first.start(), end
 
+    def _has_day(self, day: tuple[int, ...]) -> bool:
+        compact = (
+            f"{a:02}{b:02}{century}{c:02}" for a, b, c in permutations(day) for century in ("", 19, 20)
+        )
+        return day in self._dates or any(map(self._is_in_a_record, compact))
+
     def _has(self, written: str, before: str) -> bool:
         # Statuses and counts are short, and ORA-01400 is a code.
         if written.isdigit() and len(written) < (_LONG if re.fullmatch("[A-Z]-", before) else 4):
             return False
         if not self._long_numbers.isdisjoint(_endings(written, 4 if before.endswith("+") else 1)):
             return True
+        digits = re.sub(r"\D", "", written).lstrip("0")
+        if len(digits) >= (5 if written.isdigit() else 4) and self._is_in_a_record(digits):
+            return True
         # Rounded or cut off, or exactly the same in cents or per cent.
         return any(
             self._has_near(amount, step) or self._has_near(amount * 100) or self._has_near(amount / 100)
             for amount, step in _readings(written)
         )
+
+    def _is_in_a_record(self, digits: str) -> bool:
+        return len(self._touching) > _MOST_SEARCHED or digits in self._touching
 
     def _has_near(self, amount: float, step: float = 0) -> bool:
         noise = amount * 1e-14
@@ -78,6 +95,10 @@ class Figures:
     def _long_numbers(self) -> set[str]:
         numbers = re.findall(r"\d[\d ()./-]{6,40}", "|".join(self._values))
         return {ending for number in numbers for ending in _endings(number, 4)}
+
+    @cached_property
+    def _touching(self) -> str:
+        return " ".join(_TOUCHING.findall("|".join(self._values)))
 
     @cached_property
     def _dates(self) -> set[tuple[int, ...]]:

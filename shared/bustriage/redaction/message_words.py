@@ -1,29 +1,31 @@
 """Finds the words of a message in an error's text, and masks those that may be private."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import pairwise
-from urllib.parse import unquote_to_bytes
 from uuid import UUID
 
 from bustriage.redaction.figures import Figures
 from bustriage.redaction.identifiers import DOMAIN, GUID, ID_FIELD, PERSONAL_FIELD, SECRET_FIELD, is_id
+from bustriage.redaction.joined import JoinedWords, words_beside_digits
 from bustriage.redaction.message_bytes import MessageBytes
 from bustriage.redaction.message_fields import MessageFields
+from bustriage.redaction.spelling import folded, unescaped, unicode_escapes_undone
 from bustriage.redaction.text import MASK
-from bustriage.redaction.vocabulary import common_share, is_common, words_in
+from bustriage.redaction.vocabulary import common_share, is_common
 
 _LONG_PHRASE = 4
-_LONGEST_WORD = 1000
-_LONGEST_ENDING = 4
+# A longer value without a space is encoded data.
+_LONGEST_RECORD = 1000
 
 _ONE_CHARACTER_WORDS = r"\u3040-\u30ff\u3400-\u9fff"
+# Accents, and the vowel signs of India's scripts.
+_MARKS = r"\u0300-\u036f\u0900-\u0963\u0966-\u0dff"
 _ESCAPE = r"\\u[0-9a-fA-F]{4}|\\x[89a-f][0-9a-f]|%[89A-Fa-f][0-9A-Fa-f]"
 # The first two alternatives are separators, which must not be read as the start of a word.
 _WORD = re.compile(
-    rf"%[0-7][0-9A-Fa-f]|\\[nrt]|((?:[^\W_{_ONE_CHARACTER_WORDS}]++|{_ESCAPE}|[\u0300-\u036f])++|[{_ONE_CHARACTER_WORDS}])"
+    rf"%[0-7][0-9A-Fa-f]|\\[nrt]|((?:[^\W_{_ONE_CHARACTER_WORDS}]++|{_ESCAPE}|[{_MARKS}])++|[{_ONE_CHARACTER_WORDS}])"
 )
 _ONE_CHARACTER_WORD = re.compile(f"[{_ONE_CHARACTER_WORDS}]")
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
@@ -32,11 +34,10 @@ _DIGEST = re.compile(r"(?i)(?=\d*[a-f])[0-9a-f]{32,}")
 # What may be private although it is no uncommon word: an amount or a date, and a name in short words.
 _ANY_FIGURE_OR_NAME = re.compile(rf"\b\d++(?:[.,]\d++)++|[{_ONE_CHARACTER_WORDS}]{{2,}}+")
 _PART_OF_A_CODE = re.compile(r"(?<=\w[-_./])[a-z]{2}|[a-z]{2}[-_./]\w|[A-Z]{2}-\d")
-_BESIDE_A_DIGIT = re.compile(r"(?<=\d)[^\W\d_]{2,}+|(?<![^\W\d_])[^\W\d_]{2,}+(?=\d)")
 _NAME = re.compile(r"\w[\w-]*+")
 _ORIGIN = re.compile(r"^\w{1,20}://[^/@]*+(?!@)|@[\w.-]++$")
 _HOST = re.compile(rf"(?<![\w.@-])((?:[\w-]{{1,63}}+\.){{0,8}}?)({DOMAIN})(?!\.\w)")
-_RECORD = re.compile(r"(?i)(?:order|invoice|job|batch|ticket|shipment|tracking)(?:[-_]?(?:number|no))?$")
+_RECORD = re.compile(r"(?i)(?:order|invoice|job|batch|ticket|shipment|tracking)(?:[-_]?(?:number|no|id))?$")
 
 
 class MessageWords:
@@ -53,7 +54,7 @@ class MessageWords:
         # Private even if they are common words, as the surname Page is.
         self._personal, self._secret = set[str](), set[str]()
         self._private_guids, self._private_tokens = set[str](), set[str]()
-        self._figures = Figures()
+        self._figures, self._joined = Figures(), JoinedWords(self._words, self._personal)
         self._field_names = {name for name, _ in fields.values}
         for name, value in fields.values:
             self._add(name, value)
@@ -108,7 +109,7 @@ class MessageWords:
         run, last = list[re.Match[str]](), ""
         for match in _WORD.finditer(text):
             if match[1]:
-                word = _folded(match[1])
+                word = folded(match[1])
                 if run and (last, word) not in self._pairs and not self._is_pair_in_bytes(run[-1], match):
                     yield run
                     run = []
@@ -130,34 +131,19 @@ class MessageWords:
         return (run[0].start(), run[-1].end()) if is_private else None
 
     def _is_private(self, found: re.Match[str]) -> bool:
-        word = _folded(written := found[1])
+        word = folded(written := found[1])
         if word in self._secret or (word in self._personal and word != "redacted" and not written.islower()):
             return True
         if _is_too_short(word, found) or is_common(word):
             return False
-        if word in self._words or (
-            written not in self._field_names and self._bytes.hold(_unescaped(written))
-        ):
+        if word in self._words or (written not in self._field_names and self._bytes.hold(unescaped(written))):
             return True
         # Escapes join characters that are words of their own.
         if _ONE_CHARACTER_WORD.search(word) and not self._pairs.isdisjoint(pairwise(word)):
             return True
         if self._is_cut and not (is_id(written) or common_share(written) > 0.6):
             return True
-        is_name_or_number = len(word) >= 5 and not written.islower()
-        # Databases and parsers cut what they quote, and the fields of a fixed-width record touch.
-        return (is_name_or_number and word in self._all_words) or self._has_a_private_part(written)
-
-    def _has_a_private_part(self, written: str) -> bool:
-        """As in Kim2024 or JanKim, or before an ending, which many languages put on a name."""
-        may_be_a_name = written.isalpha() and not written.islower()
-        stems = [_folded(written[:-cut]) for cut in range(1, _LONGEST_ENDING + 1) if may_be_a_name]
-        parts = {
-            *self._words.intersection(stem for stem in stems if len(stem) > 3),
-            *self._words.intersection(map(_folded, _BESIDE_A_DIGIT.findall(written))),
-            *self._personal.intersection(map(_folded, words_in(written))),
-        }
-        return any(len(part) > 2 and not is_common(part) for part in parts)
+        return self._joined.are_in(written)
 
     def _add(self, name: str, value: str) -> None:
         is_secret, is_personal, is_id_field = _kind_of(name[-64:])
@@ -177,18 +163,14 @@ class MessageWords:
         words = _folded_words(value)
         self._words.update(words)
         self._pairs.update(pairwise(words))
-        if " " in value or len(value) <= _LONGEST_WORD:
-            self._words.update(map(_folded, _BESIDE_A_DIGIT.findall(value)))
+        if " " in value or len(value) <= _LONGEST_RECORD:
+            self._words.update(words_beside_digits(value))
         if len(words) <= _LONG_PHRASE:
             self._words.add("".join(words))
             if is_secret or is_personal:
                 self._personal.update(word for word in words if len(word) > 1 and not word.isdigit())
             if is_secret and len(words) == 1:
                 self._secret.update(words)
-
-    @cached_property
-    def _all_words(self) -> str:
-        return " ".join(self._words)
 
 
 def _is_too_short(word: str, found: re.Match[str]) -> bool:
@@ -209,26 +191,4 @@ def _folded_words(text: str) -> list[str]:
     if text.isascii() and "%" not in text and "\\" not in text:
         return _PLAIN_WORD.findall(text.lower())
     # Escapes may stand for characters that are words of their own.
-    return [_folded(word) for word in _WORD.findall(_unicode_escapes_undone(text)) if word]
-
-
-def _folded(word: str) -> str:
-    """One spelling for a word in any letter case, with or without accents and escapes."""
-    if word.isascii() and word.isalnum():
-        return word.lower()
-    letters = unicodedata.normalize("NFKD", _unescaped(word[:_LONGEST_WORD]).casefold())
-    return "".join(letter for letter in letters if not unicodedata.combining(letter))
-
-
-def _unescaped(word: str) -> str:
-    raw = unquote_to_bytes(word.replace("\\x", "%"))
-    try:
-        word = raw.decode()
-    except UnicodeDecodeError:
-        # As Python's `ascii` writes it.
-        word = raw.decode("latin-1")
-    return _unicode_escapes_undone(word)
-
-
-def _unicode_escapes_undone(text: str) -> str:
-    return re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), text)
+    return [folded(word) for word in _WORD.findall(unicode_escapes_undone(text)) if word]

@@ -1,0 +1,68 @@
+"""Values that are easy to miss: they are short, or do not stand alone in the body or in the error."""
+
+from random import Random
+
+import pytest
+
+from tests.support.leaks import all_that_is_written
+
+
+@pytest.mark.parametrize("value", ["Ng", "NG", "ng", "Qix", "Ли"])
+@pytest.mark.parametrize("size", [0, 100, 50_000])
+def test_a_short_name_among_binary_data_of_any_size(caplog, value, size):
+    body = b"\xff\0\1" + value.title().encode() + b"\0\x90" + Random(0).randbytes(size)
+    assert f"for {value}" not in all_that_is_written(caplog, body, value)
+
+
+@pytest.mark.parametrize(
+    "field", [b"\x12\x02Ng\x1a", b"\xa2Ng\xc5", b"Ng".ljust(120)], ids=["protobuf", "msgpack", "padded"]
+)
+def test_a_short_name_between_two_attachments(caplog, field):
+    noise = Random(0).randbytes(5000)
+    assert "for Ng" not in all_that_is_written(caplog, noise + field + noise, "Ng")
+
+
+JOINED = [
+    ("000123Kowalczyk 0045", "Kowalczyk"),
+    ("000123KOWALCZYK0045", "kowalczyk"),
+    ("6224711KIM LEE   ", "Kim"),
+    ("17Zoë 0045", "Zoë"),
+    ("JANKOWALCZYK  ", "Kowalczyk"),
+    ("62200839201740000012345", "83920174"),
+    ('{"name": "Kowalczyk"}', "kowalczyk2024"),
+    ('{"name": "Kim"}', "JanKim"),
+    ('{"name": "Kowalczyk"}', "Kowalczyka"),
+    ('{"name": "김민수"}', "김민수님의"),
+    ('{"name": "Y\u0131lmaz"}', "YILMAZ"),
+    ('{"name": "Eva Kim"}', "Kims"),
+    ('{"name": "Li Wu"}', "Wu7"),
+    ('{"name": "Okafor"}', "aokafor"),
+    ('{"holder": "Okafor"}', "okafors"),
+    ('{"name": "Иванова"}', "Ивановой"),
+    ('{"name": "Virtanen"}', "Virtaselle"),
+    ('{"name": "सुरेश"}', "सुरेशको"),
+    ('{"name": "สมชาย ใจดี"}', "ของสมชาย"),
+    ("00017OKAFOR  19840312000012550EUR", "12 March 1984"),
+    ("00017OKAFOR  12031984000012550EUR", "1984-03-12"),
+    ("00017OKAFOR  19840312000012550EUR", "125.50"),
+    ("L898902C36UTO7408122F1204159", "1974-08-12"),
+]
+
+
+@pytest.mark.parametrize(("body", "value"), JOINED)
+def test_a_value_that_is_joined_to_more_in_the_body_or_in_the_error(caplog, body, value):
+    assert f"for {value}" not in all_that_is_written(caplog, body.encode(), value)
+
+
+def test_a_code_stays_though_a_word_of_the_body_begins_it(caplog):
+    body = b'{"holder": "Ng", "item": "Gizmo"}'
+    all_that_is_written(caplog, body, "Ng in GizmoDiscontinued", ending="in GizmoDiscontinued")
+
+
+@pytest.mark.parametrize("body", [b'{"a": "Ng", "ean": "4006382350531"}', b'{"a": "Ng", "ORDERID": 23505}'])
+def test_a_number_stays_if_it_is_an_id_or_only_stands_inside_another(caplog, body):
+    all_that_is_written(caplog, body, "Ng in 23505", ending="in 23505")
+
+
+def test_a_short_name_in_a_field_that_does_not_say_it_is_one(caplog):
+    assert "for Ng" not in all_that_is_written(caplog, b'{"holder": "Ng"}', "Ng")

@@ -5,6 +5,7 @@ import ctypes
 import json
 import sqlite3
 import struct
+from array import array
 from contextlib import closing
 from dataclasses import dataclass
 from email import message_from_string
@@ -80,6 +81,7 @@ MAKERS = {
     "an attribute of a dict": lambda name: with_holder(type("Row", (dict,), {})(), name),
     "an attribute of a list": lambda name: with_holder(type("Rows", (list,), {})(), name),
     "an attribute of a text": lambda name: with_holder(type("Text", (str,), {})("x"), name),
+    "an array": lambda name: Plain(array("B", name.encode())),
     "a generator": lambda name: (Plain(each) for each in ["first", name]),
     "a secret field": lambda name: Model(holder=name),
     "an element": lambda name: fromstring(f"<a><b>{name}</b></a>"),

@@ -8,33 +8,43 @@ from bustriage.redaction.spelling import folded
 from bustriage.redaction.vocabulary import is_common, is_ordinary, words_in
 
 _BESIDE_A_DIGIT = re.compile(r"(?<=\d)[^\W\d_]{2,}+|(?<![^\W\d_])[^\W\d_]{2,}+(?=\d)")
+_AFTER_A_WORD = re.compile(r"(?<=[a-z]{4})[A-Z][a-z]++")
+_CAPITALS = re.compile(r"[A-Z]{6,}+")
+# A longer value without a space is encoded data.
+_LONGEST_RECORD = 1000
 _LONGEST_ENDING = 4
 _SHORTEST_STEM = 4
-
-
-def words_beside_digits(text: str) -> Iterator[str]:
-    return map(folded, _BESIDE_A_DIGIT.findall(text))
 
 
 class JoinedWords:
     def __init__(self, words: Set[str], personal: Set[str]) -> None:
         """The message's words, and those of them that describe a person. Both are folded."""
         self._words, self._personal = words, personal
+        self._parts, self._capitals = set[str](), set[str]()
+
+    def add(self, name: str, value: str) -> None:
+        if " " in value or len(value) <= _LONGEST_RECORD:
+            self._parts.update(map(folded, _BESIDE_A_DIGIT.findall(value)))
+            # Only in a line of plain text can one name fill its field and touch the next.
+            if not name:
+                self._parts.update(map(folded, _AFTER_A_WORD.findall(value)))
+                self._capitals.update(_CAPITALS.findall(value))
 
     def are_in(self, written: str) -> bool:
         word = folded(written)
-        if self._is_a_piece(written, word):
+        if word in self._parts or (not written.islower() and self._is_a_piece(word)):
             return True
         is_english = written.islower() and is_ordinary(word)
         return not is_english and any(not is_common(each) for each in self._words_inside(written, word))
 
-    def _is_a_piece(self, written: str, word: str) -> bool:
+    def _is_a_piece(self, word: str) -> bool:
         """Databases and parsers cut what they quote, and the fields of a fixed-width record touch."""
-        return len(word) >= (7 if word.isdigit() else 5) and not written.islower() and word in self._all_words
+        is_long = len(word) >= (7 if word.isdigit() else 5)
+        return word in self._all_capitals or (is_long and word in self._all_words)
 
     def _words_inside(self, written: str, word: str) -> Iterator[str]:
         # Kim2024
-        for part in words_beside_digits(written):
+        for part in map(folded, _BESIDE_A_DIGIT.findall(written)):
             if part in (self._words if len(part) > 2 else self._personal):
                 yield part
         # JanKim, Kims
@@ -54,6 +64,10 @@ class JoinedWords:
     @cached_property
     def _all_words(self) -> str:
         return " ".join(self._words)
+
+    @cached_property
+    def _all_capitals(self) -> str:
+        return " ".join(self._capitals).lower()
 
     @cached_property
     def _names_by_start(self) -> dict[str, list[str]]:

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from bustriage.redaction.figures import Figures
 from bustriage.redaction.identifiers import DOMAIN, GUID, ID_FIELD, PERSONAL_FIELD, SECRET_FIELD, is_id
-from bustriage.redaction.joined import JoinedWords, words_beside_digits
+from bustriage.redaction.joined import JoinedWords
 from bustriage.redaction.message_bytes import MessageBytes
 from bustriage.redaction.message_fields import MessageFields
 from bustriage.redaction.spelling import folded, unescaped, unicode_escapes_undone
@@ -16,8 +16,6 @@ from bustriage.redaction.text import MASK
 from bustriage.redaction.vocabulary import common_share, is_common
 
 _LONG_PHRASE = 4
-# A longer value without a space is encoded data.
-_LONGEST_RECORD = 1000
 
 _ONE_CHARACTER_WORDS = r"\u3040-\u30ff\u3400-\u9fff"
 # Accents, and the vowel signs of India's scripts.
@@ -163,8 +161,7 @@ class MessageWords:
         words = _folded_words(value)
         self._words.update(words)
         self._pairs.update(pairwise(words))
-        if " " in value or len(value) <= _LONGEST_RECORD:
-            self._words.update(words_beside_digits(value))
+        self._joined.add(name, value)
         if len(words) <= _LONG_PHRASE:
             self._words.add("".join(words))
             if is_secret or is_personal:

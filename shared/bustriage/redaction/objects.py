@@ -1,6 +1,7 @@
 """Takes the values out of an object of any class, such as one that a handler's `decode=` has made."""
 
 import sys
+from array import array
 from base64 import b64encode
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -85,6 +86,8 @@ def _of_any_class(name: str, value: Any) -> _Parts:
         yield name, value._asdict()
     elif isinstance(value, list | tuple | set | frozenset | deque):
         yield from ((name, inner) for inner in value)
+    elif isinstance(value, array):
+        yield name, [value.tobytes(), value.tolist()]
     elif isinstance(value, str):
         # Its class may print it otherwise, as an enum does.
         yield name, str.__str__(value)

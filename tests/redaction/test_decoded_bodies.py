@@ -21,7 +21,7 @@ from google.protobuf import any_pb2, descriptor_pb2, proto_builder, struct_pb2, 
 from lxml import etree, objectify
 from pydantic import BaseModel, SecretStr
 
-from bustriage.redaction import objects
+from bustriage.redaction.values import objects
 from tests.support.leaks import all_that_is_written
 
 

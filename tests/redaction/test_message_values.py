@@ -17,7 +17,7 @@ from uuid import UUID
 import pytest
 
 from bustriage import Category, MessageProcessingError, classify
-from bustriage.redaction.message_fields import MAX_BODY
+from bustriage.redaction.values.message_fields import MAX_BODY
 from tests.support import outage
 from tests.support.rig import rig_for
 

@@ -6,13 +6,13 @@ from functools import lru_cache
 from itertools import pairwise
 from uuid import UUID
 
-from bustriage.redaction.figures import Figures
 from bustriage.redaction.identifiers import DOMAIN, GUID, ID_FIELD, PERSONAL_FIELD, SECRET_FIELD, is_id
-from bustriage.redaction.joined import JoinedWords
-from bustriage.redaction.message_bytes import MessageBytes
-from bustriage.redaction.message_fields import MessageFields
-from bustriage.redaction.spelling import folded, unescaped, unicode_escapes_undone
 from bustriage.redaction.text import MASK
+from bustriage.redaction.values.figures import Figures
+from bustriage.redaction.values.joined import JoinedWords
+from bustriage.redaction.values.message_bytes import MessageBytes
+from bustriage.redaction.values.message_fields import MessageFields
+from bustriage.redaction.values.spelling import folded, unescaped, unicode_escapes_undone
 from bustriage.redaction.vocabulary import common_share, is_common
 
 _LONG_PHRASE = 4

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from bustriage.redaction.message_words import MessageWords
+    from bustriage.redaction.values.message_words import MessageWords
 
 
 class MessageValues:
@@ -21,8 +21,8 @@ class MessageValues:
     @cached_property
     def words(self) -> "MessageWords":
         # Kept out of cold starts.
-        from bustriage.redaction.message_words import MessageWords
-        from bustriage.redaction.objects import values_in
+        from bustriage.redaction.values.message_words import MessageWords
+        from bustriage.redaction.values.objects import values_in
 
         if not self._objects:
             return MessageWords(self._body, self._properties)

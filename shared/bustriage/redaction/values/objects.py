@@ -9,7 +9,7 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from bustriage.redaction.classes import has_methods, has_properties, package_of
+from bustriage.redaction.values.classes import has_methods, has_properties, package_of
 
 _MOST_PARTS = 200_000
 _UNREADABLE = object()

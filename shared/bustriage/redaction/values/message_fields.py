@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from urllib.parse import unquote
 
-from bustriage.redaction.compressed import Inflater
 from bustriage.redaction.text import is_text
+from bustriage.redaction.values.compressed import Inflater
 from bustriage.redaction.vocabulary import common_share
 
 # Only this much of a body is read, and this much more of what is compressed.

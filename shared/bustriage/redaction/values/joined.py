@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Set
 from functools import cached_property
 
-from bustriage.redaction.spelling import folded
+from bustriage.redaction.values.spelling import folded
 from bustriage.redaction.vocabulary import is_common, is_ordinary, words_in
 
 _BESIDE_A_DIGIT = re.compile(r"(?<=\d)[^\W\d_]{2,}+|(?<![^\W\d_])[^\W\d_]{2,}+(?=\d)")

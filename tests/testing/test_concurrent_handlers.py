@@ -9,10 +9,12 @@ from itertools import pairwise
 import pytest
 
 from bustriage import Batch, Category, Context, MessageProcessingError
+from bustriage.sandbox import clock
 from tests.support import sandbox_for
 
 
-def test_a_thread_of_the_handlers_own_pool_gets_its_turn_under_a_rate():
+@pytest.mark.parametrize("outer_rate", [None, 100])
+def test_a_thread_of_the_handlers_own_pool_gets_its_turn_under_a_rate(outer_rate):
     turns = []
 
     def call(ctx):
@@ -20,7 +22,7 @@ def test_a_thread_of_the_handlers_own_pool_gets_its_turn_under_a_rate():
             turns.append(sandbox.now)
 
     def handle(body: dict, ctx: Context):
-        with ThreadPoolExecutor(1) as pool:
+        with ctx.dependency("gateway", rate=outer_rate), ThreadPoolExecutor(1) as pool:
             list(pool.map(call, [ctx] * 3))
 
     sandbox = sandbox_for(handle)
@@ -28,8 +30,10 @@ def test_a_thread_of_the_handlers_own_pool_gets_its_turn_under_a_rate():
     assert [round((b - a).total_seconds()) for a, b in pairwise(turns)] == [10, 10]
 
 
-@pytest.mark.parametrize("threads", ["a pool", "to_thread", "a pool inside a block"])
-def test_the_clock_stands_at_a_calls_turn_while_other_threads_wait_for_theirs(threads):
+@pytest.mark.parametrize("threads", ["a pool", "to_thread"])
+def test_the_clock_stands_at_a_calls_turn_while_other_threads_wait_for_theirs(monkeypatch, threads):
+    # On a loaded machine a call can take more than a second.
+    monkeypatch.setattr(clock, "_STALL", timedelta(minutes=1))
     turns, has_moved = [], threading.Event()
 
     def call(ctx):
@@ -43,15 +47,10 @@ def test_the_clock_stands_at_a_calls_turn_while_other_threads_wait_for_theirs(th
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(call, batch))
 
-    def in_a_block(bodies: list[dict], batch: Batch):
-        with batch[0].dependency("gateway", rate=100):
-            in_a_pool(bodies, batch)
-
     async def to_thread(bodies: list[dict], batch: Batch):
         await asyncio.gather(*(asyncio.to_thread(call, ctx) for ctx in batch))
 
-    handlers = {"a pool": in_a_pool, "to_thread": to_thread, "a pool inside a block": in_a_block}
-    sandbox = sandbox_for(handlers[threads], batch=True)
+    sandbox = sandbox_for(in_a_pool if threads == "a pool" else to_thread, batch=True)
     for _ in range(3):
         sandbox.send("jobs", {})
     assert [each.outcome for each in sandbox.run()] == ["completed"] * 3

@@ -22,7 +22,7 @@ LIGHT = {
     "classification.description",
     "classification.errors",
     "classification.http_error",
-    "redaction.values.message_values",
+    "redaction.message_values",
     "redaction.redact",
     "redaction.text",
 }

@@ -17,8 +17,8 @@ from bustriage.classification.fingerprint import fingerprint
 from bustriage.classification.gist import gist_of
 from bustriage.classification.reading.vocabulary import is_unexplained
 from bustriage.classification.search import EXPLICIT, CauseSearch, Found
+from bustriage.redaction.message_values import MessageValues, active_values, hiding
 from bustriage.redaction.redact import printable, redact_fields, shorten
-from bustriage.redaction.values.message_values import MessageValues, active_values, hiding
 
 _USE_DECODE = "If this was the message's body, parse it in decode= to dead-letter it at once"
 

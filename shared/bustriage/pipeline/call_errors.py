@@ -11,7 +11,7 @@ from bustriage.handlers.functions.body import UnknownTypeError
 from bustriage.messages.message import Message
 from bustriage.messages.properties import producer_properties
 from bustriage.policy.policy import Policy
-from bustriage.redaction.values.message_values import MessageValues, hiding
+from bustriage.redaction.message_values import MessageValues, hiding
 
 
 class Seen(NamedTuple):

@@ -8,8 +8,8 @@ from importlib import import_module
 from itertools import islice
 from types import ModuleType
 
+from bustriage.redaction.message_values import active_values
 from bustriage.redaction.text import MASK, MAX_TEXT, text_of
-from bustriage.redaction.values.message_values import active_values
 
 Scalar = str | int | float | bool
 

@@ -8,6 +8,7 @@ from bustriage.redaction.values.spelling import folded
 from bustriage.redaction.vocabulary import is_common, is_ordinary, words_in
 
 _BESIDE_A_DIGIT = re.compile(r"(?<=\d)[^\W\d_]{2,}+|(?<![^\W\d_])[^\W\d_]{2,}+(?=\d)")
+_DIGIT = re.compile(r"\d")
 _AFTER_A_WORD = re.compile(r"(?<=[a-z]{4})[A-Z][a-z]++")
 _CAPITALS = re.compile(r"[A-Z]{6,}+")
 # A longer value without a space is encoded data.
@@ -24,7 +25,7 @@ class JoinedWords:
 
     def add(self, name: str, value: str) -> None:
         if " " in value or len(value) <= _LONGEST_RECORD:
-            self._parts.update(map(folded, _BESIDE_A_DIGIT.findall(value)))
+            self._parts.update(_words_beside_digits(value))
             # Only in a line of plain text can one name fill its field and touch the next.
             if not name:
                 self._parts.update(map(folded, _AFTER_A_WORD.findall(value)))
@@ -44,7 +45,7 @@ class JoinedWords:
 
     def _words_inside(self, written: str, word: str) -> Iterator[str]:
         # Kim2024
-        for part in map(folded, _BESIDE_A_DIGIT.findall(written)):
+        for part in _words_beside_digits(written):
             if part in (self._words if len(part) > 2 else self._personal):
                 yield part
         # JanKim, Kims
@@ -75,3 +76,8 @@ class JoinedWords:
         for name in self._personal:
             names.setdefault(name[:_SHORTEST_STEM], []).append(name)
         return names
+
+
+def _words_beside_digits(text: str) -> list[str]:
+    # Most values have no digit, and that is much quicker to see.
+    return [folded(word) for word in _BESIDE_A_DIGIT.findall(text)] if _DIGIT.search(text) else []

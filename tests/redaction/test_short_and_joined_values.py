@@ -1,5 +1,6 @@
 """Values that are easy to miss: they are short, or do not stand alone in the body or in the error."""
 
+from base64 import b64encode
 from random import Random
 
 import pytest
@@ -14,12 +15,22 @@ def test_a_short_name_among_binary_data_of_any_size(caplog, value, size):
     assert f"for {value}" not in all_that_is_written(caplog, body, value)
 
 
-@pytest.mark.parametrize(
-    "field", [b"\x12\x02Ng\x1a", b"\xa2Ng\xc5", b"Ng".ljust(120)], ids=["protobuf", "msgpack", "padded"]
-)
-def test_a_short_name_between_two_attachments(caplog, field):
+FIELDS = {
+    "protobuf": (b"\x12\x02Ng\x1a", "Ng"),
+    "msgpack": (b"\xa2Ng\xc5", "Ng"),
+    "a length of four bytes": (b"\2\0\0\0Ng\xc5", "Ng"),
+    "ended by a zero": (b"\xc5Ng\0", "Ng"),
+    "padded": (b"\xc5Ng  ", "Ng"),
+    "three letters that fill their field": (b"\xc5Qix\xc5", "Qix"),
+    "Turkish, in capitals": ("Y\u0131lmaz".encode(), "YILMAZ"),
+}
+
+
+@pytest.mark.parametrize(("field", "value"), FIELDS.values(), ids=FIELDS)
+def test_a_name_between_two_attachments(caplog, field, value):
     noise = Random(0).randbytes(5000)
-    assert "for Ng" not in all_that_is_written(caplog, noise + field + noise, "Ng")
+    body = b'{"record": "%s"}' % b64encode(noise + field + noise)
+    assert f"for {value}" not in all_that_is_written(caplog, body, value)
 
 
 JOINED = [

@@ -12,8 +12,8 @@ _REGIONAL = (
     *("iso8859-2", "koi8-r", "gb18030", "euc_jp", "mac_roman"),
 )
 _HEX = re.compile(r"(?i)\b(?:0x)?+([0-9a-f]{2}([-: ]?)[0-9a-f]{2}(?:\2[0-9a-f]{2}){2,})\b")
-# An image or an archive holds many sequences that are shorter than this, by chance.
-_TELLING_LENGTH = 4
+# A sequence that random bytes would hold more often than this counts only where it looks like a field.
+_MOST_CHANCE = 0.001
 # A block of random bytes has about 160 different ones.
 _BLOCK, _MOST_DIFFERENT = 256, 128
 # Once so many bytes have been searched, all else is taken to be there.
@@ -36,6 +36,7 @@ class MessageBytes:
             word.upper(),
             word.capitalize(),
             word.capitalize().replace("ss", "ß"),
+            word.capitalize().replace("i", "\u0131"),
         }:
             for encoding in _DISTINCT if spelling.isascii() else _DISTINCT + _REGIONAL:
                 with suppress(UnicodeError):
@@ -51,13 +52,14 @@ class MessageBytes:
                 yield found.span()
 
     def _hold_form(self, form: bytes) -> bool:
-        if (size := len(form)) >= _TELLING_LENGTH:
+        if (size := len(form)) < 2:
+            return False
+        if len(self._binary) / 256 ** min(size, 8) <= _MOST_CHANCE:
             return self._has(self._binary, form)
-        # Its length, as protobuf, Avro, CBOR and MessagePack write it.
-        framed = (bytes([length]) + form for length in (size, 2 * size, 0x60 + size, 0xA0 + size))
-        return size > 1 and (
-            self._has(self._records, form) or any(self._has(self._binary, e) for e in framed)
-        )
+        # Its length, as protobuf, Avro, CBOR and MessagePack write it, or the end of a longer length.
+        lengths = (size, 2 * size, 0x60 + size, 0xA0 + size, 0)
+        framed = (*(bytes([length]) + form for length in lengths), form + b"\0", form + b" ")
+        return self._has(self._records, form) or any(self._has(self._binary, each) for each in framed)
 
     @cached_property
     def _records(self) -> bytes:

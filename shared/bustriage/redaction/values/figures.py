@@ -68,7 +68,7 @@ class Figures:
             return False
         if not self._long_numbers.isdisjoint(_endings(written, 4 if before.endswith("+") else 1)):
             return True
-        digits = re.sub(r"\D", "", written).lstrip("0")
+        digits = _digits_of(written)
         if len(digits) >= (5 if written.isdigit() else 4) and self._is_in_a_record(digits):
             return True
         # Rounded or cut off, or exactly the same in cents or per cent.
@@ -86,25 +86,27 @@ class Figures:
         return at < len(self._amounts) and self._amounts[at] < amount + max(step - noise, noise)
 
     @cached_property
+    def _text(self) -> str:
+        return "|".join(self._values)
+
+    @cached_property
     def _amounts(self) -> list[float]:
-        numbers = {*_GROUP.findall("|".join(self._values)), *self._values}
+        numbers = {*_GROUP.findall(self._text), *self._values}
         amounts = {amount for number in numbers if len(number) < 60 for amount, _ in _readings(number)}
         return sorted(amount for amount in amounts if amount >= 1000 or amount % 1)
 
     @cached_property
     def _long_numbers(self) -> set[str]:
-        numbers = re.findall(r"\d[\d ()./-]{6,40}", "|".join(self._values))
+        numbers = re.findall(r"\d[\d ()./-]{6,40}", self._text)
         return {ending for number in numbers for ending in _endings(number, 4)}
 
     @cached_property
     def _touching(self) -> str:
-        return " ".join(_TOUCHING.findall("|".join(self._values)))
+        return " ".join(_TOUCHING.findall(self._text))
 
     @cached_property
     def _dates(self) -> set[tuple[int, ...]]:
-        values = _UNIX_TIME.sub(
-            lambda time: strftime("%Y-%m-%d", gmtime(int(time[1]))), "|".join(self._values)
-        )
+        values = _UNIX_TIME.sub(lambda time: strftime("%Y-%m-%d", gmtime(int(time[1]))), self._text)
         return {day for date in _DATE.finditer(values) for day in _days(date)}
 
 
@@ -118,9 +120,13 @@ def _readings(written: str) -> Iterator[tuple[float, float]]:
                 yield float(re.sub(r"\D", "", whole) + fraction + step), float(f"1{step}")
 
 
+def _digits_of(written: str) -> str:
+    return re.sub(r"\D", "", written).lstrip("0")
+
+
 def _endings(written: str, count: int) -> list[str]:
     """Its digits, then without each digit of what may be a country's code."""
-    digits = re.sub(r"\D", "", written).lstrip("0")
+    digits = _digits_of(written)
     return [digits[cut:] for cut in range(count) if len(digits) - cut >= _LONG]
 
 

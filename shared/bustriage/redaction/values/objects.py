@@ -13,7 +13,7 @@ from bustriage.redaction.values.classes import has_methods, has_properties, pack
 
 _MOST_PARTS = 200_000
 _UNREADABLE = object()
-_PLAIN = (str, int, float, bytes, bytearray, memoryview)
+_NUMBERS, _BINARY = (int, float), (bytes, bytearray, memoryview)
 # They describe an object's class and fields.
 _NOT_DATA = ("__pydantic_fields_set__", "__orig_class__")
 
@@ -36,9 +36,9 @@ def values_in(whole: object) -> Values:
         name, part = pending.popleft()
         # The class's own code runs here, even in `isinstance`. What it gave before it failed is kept.
         with suppress(Exception):
-            if type(part) in (str, int, float):
+            if type(part) in (str, *_NUMBERS):
                 fields.append({name: str(part)})
-            elif type(part) in (bytes, bytearray, memoryview):
+            elif type(part) in _BINARY:
                 fields.append({name: b64encode(bytes(part)).decode()})
                 has_bytes = True
             elif not (part is None or isinstance(part, bool | type | ModuleType) or id(part) in seen):
@@ -91,7 +91,7 @@ def _of_any_class(name: str, value: Any) -> _Parts:
     elif isinstance(value, str):
         # Its class may print it otherwise, as an enum does.
         yield name, str.__str__(value)
-    elif plain := next((kind for kind in _PLAIN if isinstance(value, kind)), None):
+    elif plain := next((kind for kind in _NUMBERS + _BINARY if isinstance(value, kind)), None):
         yield name, plain(value)
     else:
         yield from _of_its_state(name, value)

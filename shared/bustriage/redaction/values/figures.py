@@ -28,7 +28,10 @@ _WHOLE = re.compile(r"\d+|\d{1,3}(?:[\s.,'\u2019_]\d{2,3})*[\s.,'\u2019_]\d{3}")
 _NUMBER = re.compile(r"(\d.*?)(?:[.,](\d++))?(?:[eE]([+-]?\d\d?))?")
 # Fields of a fixed-width record that touch: more digits than one number has, or many beside a letter.
 _TOUCHING = re.compile(r"\d{14,}+|(?<=[A-Za-z])\d{7,}+|(?<!\d)\d{7,}+(?=[A-Za-z])")
-# So many of those digits hold most figures by chance, so any is taken to be there.
+# COBOL writes the last digit and the sign as one character: 0 to 9 if positive, and then if negative.
+_SIGNED_DIGITS = "{ABCDEFGHI}JKLMNOPQR"
+_SIGNED_DIGIT = re.compile(rf"(?<=\d{{6}})[{_SIGNED_DIGITS}]")
+# So many digits that touch hold most figures by chance, so any is taken to be there.
 _MOST_SEARCHED = 50_000
 _MAX_GROUPS = 10
 _LONG = 7  # digits, from which a number may be a phone's, a card's or an account's
@@ -68,8 +71,11 @@ class Figures:
             return False
         if not self._long_numbers.isdisjoint(_endings(written, 4 if before.endswith("+") else 1)):
             return True
-        digits = _digits_of(written)
-        if len(digits) >= (5 if written.isdigit() else 4) and self._is_in_a_record(digits):
+        digits, fewest = _digits_of(written), 5 if written.isdigit() else 4
+        if not written.isdigit():
+            # A record may hold an amount with fewer decimals.
+            digits = digits[: max(len(digits.rstrip("0")), fewest)]
+        if len(digits) >= fewest and self._is_in_a_record(digits):
             return True
         # Rounded or cut off, or exactly the same in cents or per cent.
         return any(
@@ -102,7 +108,9 @@ class Figures:
 
     @cached_property
     def _touching(self) -> str:
-        return " ".join(_TOUCHING.findall(self._text))
+        # A letter stays after it, as that marks the digits as a record's.
+        text = _SIGNED_DIGIT.sub(lambda last: f"{_SIGNED_DIGITS.index(last[0]) % 10}x", self._text)
+        return " ".join(_TOUCHING.findall(text))
 
     @cached_property
     def _dates(self) -> set[tuple[int, ...]]:

@@ -1,5 +1,6 @@
 """Values that are easy to miss: they are short, or do not stand alone in the body or in the error."""
 
+import json
 from base64 import b64encode
 from random import Random
 
@@ -22,6 +23,12 @@ FIELDS = {
     "ended by a zero": (b"\xc5Ng\0", "Ng"),
     "padded": (b"\xc5Ng  ", "Ng"),
     "three letters that fill their field": (b"\xc5Qix\xc5", "Qix"),
+    "two letters that fill their field": (b"\xc5Ng\xc5", "Ng"),
+    "capitals that fill their field": (b"\xc5NG\xc5", "NG"),
+    "with an umlaut written out": ("\0MÜLLER\0".encode("cp1252"), "Mueller"),
+    "with another ending": (b"\0" + "Анна".encode("cp1251") + b"\0", "Анны"),
+    "in half-width katakana": ("\0ﾔﾏﾀﾞ ".encode("cp932"), "ヤマダ"),
+    "in full-width Latin": ("\0\uff34\uff41\uff4e\uff41\uff4b\uff41".encode("cp932"), "Tanaka"),
     "Turkish, in capitals": ("Y\u0131lmaz".encode(), "YILMAZ"),
 }
 
@@ -70,6 +77,36 @@ JOINED = [
 @pytest.mark.parametrize(("body", "value"), JOINED)
 def test_a_value_that_is_joined_to_more_in_the_body_or_in_the_error(caplog, body, value):
     assert f"for {value}" not in all_that_is_written(caplog, body.encode(), value)
+
+
+SPELT_OTHERWISE = [
+    ("Müller", "Mueller"),
+    ("Müller", "muellers"),
+    ("Mueller", "Müller"),
+    ("Müller", "Mller"),
+    ("Søren", "Soeren"),
+    ("Åberg", "Aaberg"),
+    ("Łoś", "Los"),
+    ("Анна", "Анны"),
+    ("Ева", "Еве"),
+    ("Wu", "Wus"),
+    ("annaokafor84", "Anna"),
+    ("annaokafor84", "okafor"),
+    ("ekim", "Kim"),
+    ("ﾔﾏﾀﾞ", "ヤマダ"),
+]
+
+
+@pytest.mark.parametrize("field", ["name", "holder"])
+@pytest.mark.parametrize(("name", "value"), SPELT_OTHERWISE)
+def test_a_name_that_is_spelt_otherwise(caplog, field, name, value):
+    assert f"for {value}" not in all_that_is_written(caplog, json.dumps({field: name}).encode(), value)
+
+
+@pytest.mark.parametrize(("name", "value"), [("Юрий", "Yuriy"), ("王小明", "Xiaoming"), ("محمد", "muhammad")])
+def test_a_name_that_is_put_into_latin_letters_is_masked_but_no_code(caplog, name, value):
+    body, rest = json.dumps({"name": name}).encode(), "with status ECONNRESET in ORD-17"
+    assert value not in all_that_is_written(caplog, body, f"{value} with status ECONNRESET", ending=rest)
 
 
 def test_a_code_stays_though_a_word_of_the_body_begins_it(caplog):

@@ -1,7 +1,7 @@
 """Masks the words of running text that may be somebody's name, in any letter case and script."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from bustriage.redaction.identifiers import FOLLOWS_A_NAME, is_id, is_program_name
 from bustriage.redaction.text import MASK
@@ -26,9 +26,10 @@ _PERSON = re.compile(
 )
 # A word in capitals that stands so is a code: [QUOTAX], status QUOTAX. So is one that nobody could say.
 _AS_A_CODE = re.compile(r"(?i)(?:code|status|state|errno|error|reason|flag|method|command)\W{1,3}\0|\[\0\]")
-_UNSPEAKABLE = re.compile(r"[B-DF-HJ-NP-TV-XZ]{3,}|.*[BCDFGJKPQTVXZ]{4}.*")
+UNSPEAKABLE = re.compile(r"[B-DF-HJ-NP-TV-XZ]{3,}|.*[BCDFGJKPQTVXZ]{4}.*")
 # These are common words, but beside a name they are part of it.
 _ALSO = r"\b(?:Max|Will|May|Page|Long|Price|Grant|Day|Jan|Field|Street|van|von|der?|la|da|bin|al|[A-Z]\.?)"
+_AROUND_A_NAME = re.compile(r"""["`<>]|(?<!\w)'|'(?!\w)|(?<=[a-z]{4})\d++""")
 _FULL_NAME = re.compile(rf"(?:{_ALSO} ){{0,3}}\0(?: (?:\0|{_ALSO}(?!\w)))*+")
 
 
@@ -37,6 +38,12 @@ def mask_names(text: str, kept: Collection[str]) -> str:
     text = _WORD.sub(lambda word: "\0" if _is_name(word, kept) else word[0], text.replace("\0", " "))
     text = _UNSPACED_RUN.sub(_known_words, text)
     return _FULL_NAME.sub(MASK, text) if "\0" in text else text
+
+
+def name_spans(text: str, kept: Collection[str]) -> Iterator[tuple[int, int]]:
+    """Also of those in quotes or before a number, which `mask_names` leaves to other rules."""
+    bare = _AROUND_A_NAME.sub(lambda found: " " * len(found[0]), text)
+    return (word.span() for word in _WORD.finditer(bare) if _is_name(word, kept))
 
 
 def _is_name(match: re.Match[str], kept: Collection[str]) -> bool:
@@ -52,7 +59,7 @@ def _is_name(match: re.Match[str], kept: Collection[str]) -> bool:
     beside = ("".join(found) for found in _BESIDE.findall(f"{before}\0 \0{after}"))
     is_paired = any(common_share(other, is_ordinary) < 1 for other in beside)
     is_code = word.isupper() and (
-        _AS_A_CODE.search(f"{before}\0{after}") or _UNSPEAKABLE.fullmatch(word) or is_program_name(word)
+        _AS_A_CODE.search(f"{before}\0{after}") or UNSPEAKABLE.fullmatch(word) or is_program_name(word)
     )
     if not is_paired and (is_code or _THING.search(before) or FOLLOWS_A_NAME.match(after)):
         return False

@@ -1,10 +1,12 @@
 """Finds a message's words where they do not stand alone, in the message or in the error."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Set
 from functools import cached_property
+from itertools import chain
 
-from bustriage.redaction.values.spelling import folded
+from bustriage.redaction.values.spelling import folded, stem_of
 from bustriage.redaction.vocabulary import is_common, is_ordinary, words_in
 
 _BESIDE_A_DIGIT = re.compile(r"(?<=\d)[^\W\d_]{2,}+|(?<![^\W\d_])[^\W\d_]{2,}+(?=\d)")
@@ -13,17 +15,22 @@ _AFTER_A_WORD = re.compile(r"(?<=[a-z]{4})[A-Z][a-z]++")
 _CAPITALS = re.compile(r"[A-Z]{6,}+")
 # A longer value without a space is encoded data.
 _LONGEST_RECORD = 1000
+_LONGEST_USER_NAME = 40
+_LONGEST_STEM = 20
 _LONGEST_ENDING = 4
-_SHORTEST_STEM = 4
+# Fewer letters than these stand in many words by chance.
+_TELLING = 4
 
 
 class JoinedWords:
     def __init__(self, words: Set[str], personal: Set[str]) -> None:
         """The message's words, and those of them that describe a person. Both are folded."""
         self._words, self._personal = words, personal
-        self._parts, self._capitals = set[str](), set[str]()
+        self._parts, self._capitals, self._short_values = set[str](), set[str](), list[str]()
 
     def add(self, name: str, value: str) -> None:
+        if len(value) <= _LONGEST_USER_NAME:
+            self._short_values.append(value)
         if " " in value or len(value) <= _LONGEST_RECORD:
             self._parts.update(_words_beside_digits(value))
             # Only in a line of plain text can one name fill its field and touch the next.
@@ -33,34 +40,52 @@ class JoinedWords:
 
     def are_in(self, written: str) -> bool:
         word = folded(written)
-        if word in self._parts or (not written.islower() and self._is_a_piece(word)):
+        if word in self._parts:
             return True
-        is_english = written.islower() and is_ordinary(word)
-        return not is_english and any(not is_common(each) for each in self._words_inside(written, word))
+        if written.islower() and is_ordinary(word):
+            return False
+        if not written.islower() and word in self._all_capitals:
+            return True
+        is_code = written.isupper() and len(word) < _TELLING
+        return not is_code and (self._is_a_piece(word) or self._is_built_on_one(written, word))
 
     def _is_a_piece(self, word: str) -> bool:
-        """Databases and parsers cut what they quote, and the fields of a fixed-width record touch."""
-        is_long = len(word) >= (7 if word.isdigit() else 5)
-        return word in self._all_capitals or (is_long and word in self._all_words)
+        """Databases and parsers cut what they quote, and a user name is made of names."""
+        if len(word) >= (7 if word.isdigit() else _TELLING + 1):
+            return word in self._all_words
+        return not all(map(is_ordinary, self._words_by_edge.get(word, ())))
 
-    def _words_inside(self, written: str, word: str) -> Iterator[str]:
-        # Kim2024
-        for part in _words_beside_digits(written):
-            if part in (self._words if len(part) > 2 else self._personal):
-                yield part
-        # JanKim, Kims
-        yield from (each for each in map(folded, [*words_in(written), written[:-1]]) if self._is_a_name(each))
-        # Kowalczykiem
-        stems = (folded(written[:-cut]) for cut in range(1, _LONGEST_ENDING + 1) if not word.isdigit())
-        yield from (stem for stem in stems if len(stem) >= _SHORTEST_STEM and stem in self._words)
+    def _is_built_on_one(self, written: str, word: str) -> bool:
+        # Kim2024, JanKim
+        parts = {folded(part) for part in words_in(written)}
+        whole = parts & self._personal | {
+            part for part in _words_beside_digits(written) if len(part) > 2 and part in self._words
+        }
+        stemmed = (
+            source for source, start in self._stems_in(word) if self._is_a_form_of(source, word, start)
+        )
+        return not all(map(is_common, chain(whole, stemmed)))
+
+    def _stems_in(self, word: str) -> Iterator[tuple[str, int]]:
+        for start in range(len(word)):
+            for end in range(start + 2, min(start + _LONGEST_STEM, len(word)) + 1):
+                yield from ((source, start) for source in self._words_by_stem.get(word[start:end], ()))
+
+    def _is_a_form_of(self, source: str, word: str, start: int) -> bool:
+        """`source` is a word of the message, whose stem stands in `word` at `start`."""
+        is_personal, longer_by = source in self._personal, len(word) - len(source)
+        if start and not is_personal:
+            return False
         # aokafor, and Virtaselle for Virtanen
-        for start in range(len(word) - _SHORTEST_STEM + 1):
-            for name in self._names_by_start.get(word[start : start + _SHORTEST_STEM], ()):
-                if word.startswith(name[: 1 - _LONGEST_ENDING], start) and not is_ordinary(name):
-                    yield name
-
-    def _is_a_name(self, word: str) -> bool:
-        return len(word) > 2 and word in self._personal
+        is_telling = len(source) >= _TELLING and word.startswith(source[:_TELLING], start)
+        if is_personal and is_telling and not is_ordinary(source):
+            return True
+        # Bakers, and Wus
+        if is_ordinary(word) or (len(source) < _TELLING and source.isascii() and not is_personal):
+            return word.startswith(source) and longer_by <= 1
+        # Kowalczykiem, and Anny for Anna
+        is_whole = source in word
+        return longer_by <= _LONGEST_ENDING and (is_whole or not (start or is_ordinary(source)))
 
     @cached_property
     def _all_words(self) -> str:
@@ -71,11 +96,21 @@ class JoinedWords:
         return " ".join(self._capitals).lower()
 
     @cached_property
-    def _names_by_start(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name in self._personal:
-            names.setdefault(name[:_SHORTEST_STEM], []).append(name)
-        return names
+    def _words_by_edge(self) -> dict[str, set[str]]:
+        found = defaultdict[str, set[str]](set)
+        for word in set(map(folded, words_in(" ".join(self._short_values)))):
+            for size in range(2, _TELLING + 1) if len(word) >= _TELLING else ():
+                found[word[:size]].add(word)
+                found[word[-size:]].add(word)
+        return found
+
+    @cached_property
+    def _words_by_stem(self) -> dict[str, list[str]]:
+        found = defaultdict[str, list[str]](list)
+        for word in self._words:
+            if not word.isdigit():
+                found[stem_of(word)].append(word)
+        return found
 
 
 def _words_beside_digits(text: str) -> list[str]:

@@ -7,12 +7,19 @@ from itertools import pairwise
 from uuid import UUID
 
 from bustriage.redaction.identifiers import DOMAIN, GUID, ID_FIELD, PERSONAL_FIELD, SECRET_FIELD, is_id
+from bustriage.redaction.names import name_spans
 from bustriage.redaction.text import MASK
 from bustriage.redaction.values.figures import Figures
 from bustriage.redaction.values.joined import JoinedWords
 from bustriage.redaction.values.message_bytes import MessageBytes
 from bustriage.redaction.values.message_fields import MessageFields
-from bustriage.redaction.values.spelling import folded, unescaped, unicode_escapes_undone
+from bustriage.redaction.values.spelling import (
+    folded,
+    in_ascii,
+    in_usual_width,
+    unescaped,
+    unicode_escapes_undone,
+)
 from bustriage.redaction.vocabulary import common_share, is_common
 
 _LONG_PHRASE = 4
@@ -26,6 +33,7 @@ _WORD = re.compile(
     rf"%[0-7][0-9A-Fa-f]|\\[nrt]|((?:[^\W_{_ONE_CHARACTER_WORDS}]++|{_ESCAPE}|[{_MARKS}])++|[{_ONE_CHARACTER_WORDS}])"
 )
 _ONE_CHARACTER_WORD = re.compile(f"[{_ONE_CHARACTER_WORDS}]")
+_NOT_LATIN = re.compile(r"[^\W\d_\0-\u02ff\u1e00-\u1eff]")
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
 _GUID = re.compile(GUID)
 _DIGEST = re.compile(r"(?i)(?=\d*[a-f])[0-9a-f]{32,}")
@@ -53,6 +61,7 @@ class MessageWords:
         self._personal, self._secret = set[str](), set[str]()
         self._private_guids, self._private_tokens = set[str](), set[str]()
         self._figures, self._joined = Figures(), JoinedWords(self._words, self._personal)
+        self._has_name_in_another_script = False
         self._field_names = {name for name, _ in fields.values}
         for name, value in fields.values:
             self._add(name, value)
@@ -83,6 +92,9 @@ class MessageWords:
             spans += (
                 each.span() for each in _ANY_FIGURE_OR_NAME.finditer(text) if not is_common(each[0].lower())
             )
+        if self._has_name_in_another_script:
+            # There are too many ways to put it into Latin letters, so any name in them may be that one.
+            spans += (span for span in name_spans(text, self._harmless) if text[slice(*span)].isascii())
         if not spans:
             return text
         ids = (m.span() for m in _NAME.finditer(text) if self._is_an_id(m[0]))
@@ -136,6 +148,8 @@ class MessageWords:
             return False
         if word in self._words or (written not in self._field_names and self._bytes.hold(unescaped(written))):
             return True
+        if not written.isascii() and not self._words.isdisjoint(_ascii_words(written)):
+            return True
         # Escapes join characters that are words of their own.
         if _ONE_CHARACTER_WORD.search(word) and not self._pairs.isdisjoint(pairwise(word)):
             return True
@@ -155,6 +169,7 @@ class MessageWords:
         if is_secret or is_personal:
             self._private_guids.update(_GUID.findall(value.lower()))
             self._private_tokens.add(value)
+            self._has_name_in_another_script |= is_personal and bool(_NOT_LATIN.search(value))
         value = _ORIGIN.sub("", value) if "@" in value or "://" in value else value
         if not _DIGEST.fullmatch(value):
             self._figures.add(value)
@@ -163,9 +178,12 @@ class MessageWords:
         self._pairs.update(pairwise(words))
         self._joined.add(name, value)
         if len(words) <= _LONG_PHRASE:
-            self._words.add("".join(words))
+            respelt = () if value.isascii() else _ascii_words(value)
+            self._words.update(["".join(words), *respelt])
             if is_secret or is_personal:
-                self._personal.update(word for word in words if len(word) > 1 and not word.isdigit())
+                self._personal.update(
+                    word for word in (*words, *respelt) if len(word) > 1 and not word.isdigit()
+                )
             if is_secret and len(words) == 1:
                 self._secret.update(words)
 
@@ -188,4 +206,8 @@ def _folded_words(text: str) -> list[str]:
     if text.isascii() and "%" not in text and "\\" not in text:
         return _PLAIN_WORD.findall(text.lower())
     # Escapes may stand for characters that are words of their own.
-    return [folded(word) for word in _WORD.findall(unicode_escapes_undone(text)) if word]
+    return [folded(word) for word in _WORD.findall(in_usual_width(unicode_escapes_undone(text))) if word]
+
+
+def _ascii_words(text: str) -> set[str]:
+    return {word for spelling in in_ascii(text) for word in _folded_words(spelling) if len(word) > 2}

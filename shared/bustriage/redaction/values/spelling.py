@@ -5,6 +5,12 @@ import unicodedata
 from urllib.parse import unquote_to_bytes
 
 _LONGEST_WORD = 1000
+# These have no accent that could be taken off.
+_BARE = {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "æ": "ae", "œ": "oe"}
+_WRITTEN_OUT = {"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe", "đ": "dj"}
+_TO_LATIN = str.maketrans(_BARE), str.maketrans(_BARE | _WRITTEN_OUT)
+# Latin letters to their wide forms, and katakana to their narrow ones.
+_TO_OTHER_WIDTH = {ord(unicodedata.normalize("NFKC", chr(code))): code for code in range(0xFF01, 0xFFA0)}
 
 
 def folded(word: str) -> str:
@@ -14,6 +20,33 @@ def folded(word: str) -> str:
     # In capitals, the Turkish i without a dot is an I.
     letters = unicodedata.normalize("NFKD", unescaped(word[:_LONGEST_WORD]).casefold().replace("\u0131", "i"))
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+def in_ascii(text: str) -> set[str]:
+    """As Latin letters are put for a system that takes no others: Müller as Mueller, or as Mller."""
+    text = unicodedata.normalize("NFC", text.lower())
+    return {*map(text.translate, _TO_LATIN), text.encode("ascii", errors="ignore").decode()}
+
+
+def with_special_letters(word: str) -> set[str]:
+    """What it may have been before it was put into ASCII or into capitals."""
+    swaps = (("ß", "ss"), ("\u0131", "i"), *_WRITTEN_OUT.items())
+    return {word.lower().replace(usual, special).capitalize() for special, usual in swaps}
+
+
+def in_usual_width(text: str) -> str:
+    return re.sub("[\uff01-\uff9f]+", lambda run: unicodedata.normalize("NFKC", run[0]), text)
+
+
+def in_other_width(word: str) -> str:
+    return unicodedata.normalize("NFD", word).translate(_TO_OTHER_WIDTH)
+
+
+def stem_of(word: str) -> str:
+    """What is likely to stay of a name when its ending changes."""
+    if len(word) < 4 and word.isascii():
+        return word
+    return word[: max(min(len(word) - 1, 4), len(word) - 3, 2)]
 
 
 def unescaped(word: str) -> str:

@@ -14,7 +14,13 @@ from bustriage.messages.properties import PREFIX, read_replay
 from bustriage.messages.sessions import STOPPED, Role, role_of
 from bustriage.messages.sizes import are_too_large
 from bustriage.messages.state import OPENING, Replay
-from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted, stopping_at
+from bustriage.operations.changes.copies import (
+    asking_for_a_receipt,
+    ending,
+    opening,
+    resubmitted,
+    stopping_at,
+)
 from bustriage.operations.changes.plan import Sending
 from bustriage.operations.changes.rounds import sight_of
 from bustriage.operations.letters.letter import Letter
@@ -97,7 +103,11 @@ class Operator:
                 and self._remove_by_another_tool(messages[0], letters)
             ):
                 return True
-            broker.send(queue, asking_for_a_receipt(source, session, OPENING))
+            is_changing = self._aside.random() < 0.5
+            broker.send(queue, opening(source, session, letters[messages[0]], is_changing=is_changing))
+            if self._aside.random() < 0.2:
+                # As from a run that leaves the session held.
+                broker.send(queue, ending(source, session))
             # The command waits for the receipt. If that is quick, this round goes on.
             broker.timers.add(
                 broker.now() + timedelta(seconds=1), partial(self._go_on, source, session, may_stop)

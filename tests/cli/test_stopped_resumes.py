@@ -190,3 +190,37 @@ def test_a_letter_that_is_brought_back_after_a_stop_can_be_skipped(open_bank, mo
     bank.settle()
     bank.resume("--skip")
     assert (bank.applied, bank.letters) == ({"a": [1]}, set())
+
+
+@pytest.mark.parametrize(
+    ("kind", "option"), [("queue", "--skip"), ("subscription", "--skip"), ("queue", "--set body.fixed=true")]
+)
+def test_a_rerun_acts_on_no_second_message_though_the_receipts_are_gone(open_bank, monkeypatch, kind, option):
+    bank = open_bank(kind, instances=4)
+    bank.broken = {1, 2}
+    bank.feed(3)
+    with monkeypatch.context() as interrupted:
+        interrupted.setattr(Rounds, "_end", Mock(side_effect=StoppedError))
+        bank.resume(option, code=1)
+    remove_by_another_tool(bank, lambda message: message.properties[REASON] == "SESSION_RECEIPT")
+    bank.call(bank.host.instances.restart)
+    again = bank.resume(f"{option} -o second --json", code=1).json
+    assert (again["changed"], again["file"]) == (0, None)
+    assert "held again, by message m2" in again["problems"][-1]
+    assert "skipped or changed nothing" in " ".join(again["notes"])
+    assert len(bank.letters) == 2
+    bank.resume(f"{option} -o second")
+    assert (bank.applied, bank.letters) == ({"a": [3] if option == "--skip" else [1, 2, 3]}, set())
+
+
+def test_a_rerun_of_a_skip_does_not_go_on_without_a_second_message_that_is_gone(open_bank, monkeypatch):
+    bank = open_bank()
+    bank.broken = {1, 2}
+    bank.feed(3)
+    with monkeypatch.context() as interrupted:
+        interrupted.setattr(Rounds, "_end", Mock(side_effect=StoppedError))
+        bank.resume("--skip", code=1)
+    remove_by_another_tool(bank, lambda message: message.properties[REASON] != "SESSION_HELD")
+    assert "waits for message m2" in bank.resume("--skip", code=1).stderr
+    bank.resume("--skip")
+    assert (bank.applied, bank.letters) == ({"a": [3]}, set())

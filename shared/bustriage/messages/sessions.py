@@ -11,8 +11,8 @@ from bustriage.messages.properties import PREFIX, read_replay
 
 PARKED = "SESSION_HELD"
 RECEIPT = "SESSION_RECEIPT"
-# The subject with which a resume says that it cannot send a message.
-STOPPED = "stopped"
+# The subjects with which a resume says that it cannot send a message, and that it ends with the session held.
+STOPPED, ENDED = "stopped", "ended"
 # Of the reasons that only the broker gives, those that a session's message can get.
 _BROKERS = ("MaxDeliveryCountExceeded", "TTLExpiredException", "HeaderSizeExceeded")
 

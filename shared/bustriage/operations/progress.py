@@ -44,6 +44,8 @@ class Tally:
     failures: Grouping = field(default_factory=Grouping)
     why_not_seen: str | None = None
     activity: str = ""
+    # Where the work had to depart from its plan.
+    notes: list[str] = field(default_factory=list)
     problems: list[OperationError] = field(default_factory=list)
     is_stopped: bool = False
     # Nothing more will move, though the watching may go on.

@@ -47,6 +47,15 @@ class Hold(NamedTuple):
     replayed: tuple[str, ...] = ()
     # In POSIX seconds: none of the messages that it speaks of was enqueued later.
     as_of: float = 0
+    # The first sequence number of the message that a resume which has not ended set out to skip or repair.
+    changing: int = 0
+
+    @property
+    def awaited(self) -> tuple[str, int]:
+        """What reaches a subscription's retry queue cannot tell whether the running message has ended."""
+        if running := self.running:
+            return running.message_id, running.first_number
+        return self.waits_for, self.waits_for_number
 
     @property
     def last_own(self) -> int:
@@ -55,6 +64,10 @@ class Hold(NamedTuple):
 
     def waiting_for(self, message_id: str, first_number: int) -> "Hold":
         return self._replace(waits_for=message_id, waits_for_number=first_number)
+
+    def about_to_be_changed(self, planned: int) -> "Hold":
+        """`planned` is the message that the resume takes for the one that failed."""
+        return self._replace(changing=self.changing or self.awaited[1] or planned)
 
     def stopped_at(self, unsent: Unsent) -> "Hold":
         """A copy that went ahead of it and has failed comes first."""
@@ -115,7 +128,7 @@ def arrive(hold: Hold, place: Position, key: str, replay: Replay | None) -> tupl
     if replay.is_closing:
         if hold.is_held and not (is_in_turn and replay.saw_own >= hold.last):
             return hold, Verdict.STILL_HELD
-        lifted = hold._replace(is_held=False, barrier=0, last=0, lifted=max(hold.lifted, replay))
+        lifted = hold._replace(is_held=False, barrier=0, last=0, lifted=max(hold.lifted, replay), changing=0)
         return lifted.waiting_for("", 0), Verdict.LIFTED if hold.is_held else Verdict.NOT_HELD
     if key in hold.replayed:
         return hold, Verdict.REPEAT

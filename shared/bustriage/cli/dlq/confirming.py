@@ -59,7 +59,7 @@ class Confirming(Locating):
             tally.is_stopped = True
             tally.problems.append(OperationError("It was stopped", Remedy.DO_THE_REST))
         verb = "Sent" if isinstance(plan, SendingPlan) else "Discarded"
-        lines = [f"{verb} {tally.moved:,} of {tally.matched:,}."]
+        lines = [f"{verb} {tally.moved:,} of {tally.matched:,}.", *tally.notes]
         lines += [tally.note_on_gone] if tally.gone else []
         if isinstance(plan, Resume):
             lines.append(f"Resumed {tally.sessions_resumed:,} of {counted(len(plan.sessions), 'session')}.")
@@ -152,6 +152,7 @@ def _to_json(plan: Plan, tally: Tally) -> dict[str, object]:
         "outcome": counts(tally.outcome),
         "notes": [
             *plan.notes,
+            *tally.notes,
             *([tally.note_on_gone] if tally.sent_though_gone else []),
             *_what_cleared_means(tally),
         ],

@@ -22,7 +22,7 @@ from bustriage.messages.properties import (
     trail_json,
     unpacked,
 )
-from bustriage.messages.sessions import STOPPED
+from bustriage.messages.sessions import ENDED, STOPPED
 from bustriage.messages.sizes import MAX_PROPERTY_BYTES, REASON_BYTES, leave_less_than, properties_size
 from bustriage.messages.state import (
     MAX_HISTORY_TEXT,
@@ -85,6 +85,18 @@ def asking_for_a_receipt(source: Source, session: str, replay: Replay, about: st
         correlation_id=about,
         properties=essentials(state, source, body),
     )
+
+
+def opening(source: Source, session: str, first: Letter | None, *, is_changing: bool) -> Message:
+    """`first` is the letter that failed, which a resume that `is_changing` is to skip or repair."""
+    message = asking_for_a_receipt(source, session, OPENING, first.identity if first else None)
+    changing = prefixed(changing=first.first_sequence_number if first else 0) if is_changing else {}
+    return replace(message, properties={**message.properties, **changing})
+
+
+def ending(source: Source, session: str) -> Message:
+    """It is about no letter, so a rerun that finds its receipt skips and repairs none."""
+    return replace(asking_for_a_receipt(source, session, OPENING, ENDED), subject=ENDED)
 
 
 def stopping_at(letter: Letter, source: Source, saw: Replay) -> Message:

@@ -156,6 +156,9 @@ class Resume(SendingPlan):
         try:
             await self.move(sender, self.targets)
         finally:
+            # The app may have ruled out the repair that was planned.
+            if not job.tally.originals_removed:
+                self.changed, self.diffs = 0, []
             await sender.link.close()
 
 

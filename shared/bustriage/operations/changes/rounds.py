@@ -10,8 +10,14 @@ from typing import NamedTuple
 
 from bustriage.messages.message import Message, Source
 from bustriage.messages.sessions import STOPPED, Role, role_of
-from bustriage.messages.state import OPENING, Replay
-from bustriage.operations.changes.copies import asking_for_a_receipt, resubmitted, stopping_at
+from bustriage.messages.state import Replay
+from bustriage.operations.changes.copies import (
+    asking_for_a_receipt,
+    ending,
+    opening,
+    resubmitted,
+    stopping_at,
+)
 from bustriage.operations.changes.repairs.readable import readable
 from bustriage.operations.changes.repairs.repair import Repair, RepairError
 from bustriage.operations.changes.sending import CopySender
@@ -56,6 +62,9 @@ class Rounds:
             queue.locks.kept_together = [each.locks for each in queues]
         self._source, self._destination = sender.plan.location.source, sender.plan.location.destination.entity
         self._first = first.letter
+        self._may_go_on_without = first.skip and len(sessions) == 1
+        # The sessions that are still held, and whose holds say that a skip or a repair has not ended.
+        self._changing = set[str]()
         self._saw = {each.id: Replay(0, 0) for each in sessions}
         # By session: the id of the closing message whose receipt is awaited, and the messages that were sent.
         self._awaited: dict[str, str] = {}
@@ -81,6 +90,14 @@ class Rounds:
                     await self._next_round(session, [letter for each in taken for letter in each[session]])
             deadline = deadline or clock.now() + timeout
             ready = await self._answered(deadline) if self._awaited else []
+        await self._say_that_it_has_ended(timeout)
+
+    async def _say_that_it_has_ended(self, timeout: timedelta) -> None:
+        # The app has only just answered, and a resume that has come so far is not to count as interrupted.
+        self._job = replace(self._job, stop=None)
+        for session in self._changing:
+            await self._ask(ending(self._source, session))
+        await self._remove(await self._all_answers(timeout))
 
     async def _open(self, timeout: timedelta) -> None:
         """The app may know of a hold only by its letter, so none is removed until the hold is stored.
@@ -89,19 +106,40 @@ class Rounds:
         """
         for session in self._sessions.values():
             if session.awaits_a_message:
-                about = session.first.identity if session.first else None
-                await self._ask(asking_for_a_receipt(self._source, session.id, OPENING, about))
-        deadline, receipts = self._sender.namespace.clock.now() + timeout, list[Letter]()
-        while self._awaited:
-            for name in await self._answered(deadline):
-                receipts += filter(None, [self._receipt(name)])
-                del self._awaited[name]
+                is_changing = self._may_go_on_without or bool(self._first and session.first)
+                await self._ask(opening(self._source, session.id, session.first, is_changing=is_changing))
+        receipts = await self._all_answers(timeout)
         self._openings = {each.message.session_id: each for each in receipts}
         if ignored := [each for each in receipts if each.own("wasHeld") is False]:
             await self._remove(ignored)
             raise OperationError("The app does not hold these sessions", Remedy.RESUBMIT_INSTEAD)
         if unstored := [each.message.session_id for each in receipts if not each.own("wasHeld")]:
             raise OperationError(f"The app could not store the hold of {unstored[0]}", Remedy.DO_THE_REST)
+        for receipt in receipts:
+            self._keep_to_the_earlier_change(self._sessions[receipt.message.session_id or ""], receipt)
+
+    def _keep_to_the_earlier_change(self, session: Session, receipt: Letter) -> None:
+        """The plan knows of an unfinished resume by its receipts, which another tool may have removed."""
+        if not (begun_with := receipt.number("changing")):
+            return
+        self._changing.add(session.id)
+        if begun_with == (receipt.awaited_number or (session.first and session.first.first_sequence_number)):
+            return
+        self._may_go_on_without = False
+        if self._first and session.first:
+            self._first = None
+            self._job.tally.notes.append(
+                "An earlier resume began with another message and was not finished, "
+                "so this run skipped or changed nothing."
+            )
+
+    async def _all_answers(self, timeout: timedelta) -> list[Letter]:
+        deadline, receipts = self._sender.namespace.clock.now() + timeout, list[Letter]()
+        while self._awaited:
+            for name in await self._answered(deadline):
+                receipts += filter(None, [self._receipt(name)])
+                del self._awaited[name]
+        return receipts
 
     async def _ask(self, message: Message) -> None:
         await self._sender.link.send(str(self._destination), message)
@@ -164,14 +202,14 @@ class Rounds:
 
     def _gone_unasked(self, session: str, letters: list[Letter]) -> str | None:
         """The id of the message that the app waits for, if a replay would pass over it unasked."""
-        opening = self._openings.get(session)
-        if not (opening and opening.awaited_number):
+        answer = self._openings.get(session)
+        if not (answer and answer.awaited_number):
             return None
         there = (each.first_sequence_number for each in letters if _role(each) is not Role.RECEIPT)
-        if opening.awaited_number in there:
+        if answer.awaited_number in there:
             return None
-        if not (self._for_the_first.skip and len(self._sessions) == 1):
-            return str(opening.own("waitsFor") or opening.awaited_number)
+        if not self._may_go_on_without:
+            return str(answer.own("waitsFor") or answer.awaited_number)
         # That one is what is skipped, though the plan may have taken a later letter for it.
         self._first = None
         return None
@@ -207,8 +245,8 @@ class Rounds:
 
     def _is_the_one_that_failed(self, session: str, letter: Letter) -> bool:
         """Not if it is only the one that a resume has got as far as."""
-        opening = self._openings.get(session)
-        is_awaited = opening is not None and opening.awaited_number == letter.first_sequence_number
+        answer = self._openings.get(session)
+        is_awaited = answer is not None and answer.awaited_number == letter.first_sequence_number
         return is_awaited and _role(letter) is Role.FAILED and not self._sessions[session].is_stuck
 
     def _is_first(self, letters: list[Letter]) -> bool:
@@ -278,7 +316,8 @@ class Rounds:
         return next((each for each in letters if each.message.message_id == self._awaited[session]), None)
 
     def _end(self, session: str, back: list[Letter], failed: list[Letter], receipt: Letter | None) -> None:
-        is_lifted = _says_lifted(receipt)
+        if is_lifted := _says_lifted(receipt):
+            self._changing.discard(session)
         was_held = session in self._had_letters or not (receipt and receipt.own("wasHeld") is False)
         if not (was_held or failed):
             self._job.tally.problems.append(OperationError(f"Session {session} was not held"))

@@ -80,14 +80,12 @@ async def _give_receipt(received: Received, state: RetryState, verdict: Verdict,
     step = Step.RESUME if is_lifted else Step.PARK
     was_held = verdict is not Verdict.NOT_HELD
     marks = _awaited(hold) | {"holds": not is_lifted, "wasHeld": was_held, "lastLetter": hold.last_own}
-    return await _bury(received, state, step, RECEIPT, text, **marks)
+    return await _bury(received, state, step, RECEIPT, text, **marks, changing=hold.changing)
 
 
 def _awaited(hold: Hold) -> dict[str, str | int]:
-    # What reaches a subscription's retry queue cannot tell whether that message has ended.
-    if running := hold.running:
-        hold = hold.waiting_for(running.message_id, running.first_number)
-    return {"waitsFor": hold.waits_for, "waitsForNumber": hold.waits_for_number}
+    message_id, first_number = hold.awaited
+    return {"waitsFor": message_id, "waitsForNumber": first_number}
 
 
 async def _without_hold(received: Received, state: RetryState, order: SessionOrder) -> Record:

@@ -7,8 +7,9 @@ from functools import partial
 from typing import TypeVar
 
 from bustriage.health.holds import SessionsRefused, StoredHold
-from bustriage.messages.message import Source
-from bustriage.messages.properties import read_unsent
+from bustriage.messages.message import Message, Source
+from bustriage.messages.properties import read_count, read_unsent
+from bustriage.messages.sessions import ENDED
 from bustriage.messages.state import OPENING, RetryState
 from bustriage.pipeline.attempt import Received
 from bustriage.pipeline.records.logs import log_event
@@ -53,13 +54,12 @@ class SessionOrder:
         expires_at, limits = received.delivery.expires_at, endpoint.limits
         may_expire = expires_at and expires_at < received.now() + limits.lock_renewal + _LONGEST_LOCK * 2
         is_in_doubt = received.delivery.delivery_count > 1 or received.is_last_wait or may_expire
-        unsent = read_unsent(received.delivery.message.properties) if self._state.replay == OPENING else None
 
         def change(before: Hold) -> tuple[Hold, Verdict]:
             hold = Hold() if before.is_of_an_earlier_entity(self._place, self._enqueued_at) else before
             hold, verdict = arrive(hold, self._place, self._state.idempotency_key, self._state.replay)
-            if unsent:
-                hold = hold.stopped_at(unsent)
+            if self._state.replay == OPENING:
+                hold = _as_told_by(received.delivery.message, hold)
             if verdict is Verdict.RUN and is_in_doubt:
                 hold = hold._replace(running=self._running)
             elif verdict is not Verdict.RUN and hold.running and hold.running.place == self._place:
@@ -125,3 +125,11 @@ class SessionOrder:
                     return None
             if not is_locked:
                 return None
+
+
+def _as_told_by(resume: Message, hold: Hold) -> Hold:
+    if unsent := read_unsent(resume.properties):
+        return hold.stopped_at(unsent)
+    if (planned := read_count(resume.properties, "changing", digits=19)) is not None:
+        return hold.about_to_be_changed(planned)
+    return hold._replace(changing=0) if resume.subject == ENDED else hold

@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from bustriage import Category, MessageProcessingError, classify
 from tests.support.leaks import all_that_is_written
 
 
@@ -93,6 +94,13 @@ SPELT_OTHERWISE = [
     ("annaokafor84", "Anna"),
     ("annaokafor84", "okafor"),
     ("ekim", "Kim"),
+    ("Anna Okafor", "aokafor84"),
+    ("Wałęsa", "Waesa"),
+    ("Marek", "Markowi"),
+    ("Pekka", "Pekan"),
+    ("Kis", "Kisnek"),
+    ("Will Page", "Will Page"),
+    ("Иван Петров", "Petrov"),
     ("ﾔﾏﾀﾞ", "ヤマダ"),
 ]
 
@@ -103,10 +111,35 @@ def test_a_name_that_is_spelt_otherwise(caplog, field, name, value):
     assert f"for {value}" not in all_that_is_written(caplog, json.dumps({field: name}).encode(), value)
 
 
-@pytest.mark.parametrize(("name", "value"), [("Юрий", "Yuriy"), ("王小明", "Xiaoming"), ("محمد", "muhammad")])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("Юрий", "Yuriy"), ("王小明", "Xiaoming"), ("محمد", "muhammad"), ("박", "Park"), ("田中", "TANAKA")],
+)
 def test_a_name_that_is_put_into_latin_letters_is_masked_but_no_code(caplog, name, value):
     body, rest = json.dumps({"name": name}).encode(), "with status ECONNRESET in ORD-17"
     assert value not in all_that_is_written(caplog, body, f"{value} with status ECONNRESET", ending=rest)
+
+
+@pytest.mark.parametrize(
+    ("body", "value"),
+    [
+        (b"id;customer\n1;" + "Иван Петров".encode("cp1251"), "Petrov"),
+        (b"00017%s     20240101" % "Иван Петров".encode(), "petrov"),
+        (b'{"name": "Will Page"}', "will-page"),
+        (b'{"name": "Will Page"}', "wpage84"),
+    ],
+)
+def test_a_name_that_the_handler_has_worked_on(caplog, body, value):
+    assert f"for {value}" not in all_that_is_written(caplog, body, value)
+
+
+def test_a_slug_in_latin_letters():
+    error = MessageProcessingError(Category.PERMANENT_VALIDATION, "No petrov-17")
+    assert classify(error, body='{"name": "Петров"}'.encode()).message == "No [redacted]-17"
+
+
+def test_an_id_stays_that_is_a_field_of_a_fixed_width_record(caplog):
+    all_that_is_written(caplog, b"ORD-17    Anna Okafor     20240101", "Okafor")
 
 
 def test_a_code_stays_though_a_word_of_the_body_begins_it(caplog):

@@ -29,7 +29,7 @@ _AS_A_CODE = re.compile(r"(?i)(?:code|status|state|errno|error|reason|flag|metho
 UNSPEAKABLE = re.compile(r"[B-DF-HJ-NP-TV-XZ]{3,}|.*[BCDFGJKPQTVXZ]{4}.*")
 # These are common words, but beside a name they are part of it.
 _ALSO = r"\b(?:Max|Will|May|Page|Long|Price|Grant|Day|Jan|Field|Street|van|von|der?|la|da|bin|al|[A-Z]\.?)"
-_AROUND_A_NAME = re.compile(r"""["`<>]|(?<!\w)'|'(?!\w)|(?<=[a-z]{4})\d++""")
+_AROUND_A_NAME = re.compile(r"""["`<>]|(?<!\w)'|'(?!\w)|(?<=[a-z]{3})(?:-|_(?=\d))|(?<=[a-z]{4})\d++""")
 _FULL_NAME = re.compile(rf"(?:{_ALSO} ){{0,3}}\0(?: (?:\0|{_ALSO}(?!\w)))*+")
 
 
@@ -41,7 +41,7 @@ def mask_names(text: str, kept: Collection[str]) -> str:
 
 
 def name_spans(text: str, kept: Collection[str]) -> Iterator[tuple[int, int]]:
-    """Also of those in quotes or before a number, which `mask_names` leaves to other rules."""
+    """Also of those in quotes, in a slug or before a number, which `mask_names` leaves to other rules."""
     bare = _AROUND_A_NAME.sub(lambda found: " " * len(found[0]), text)
     return (word.span() for word in _WORD.finditer(bare) if _is_name(word, kept))
 

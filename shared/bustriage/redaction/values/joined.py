@@ -2,15 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from functools import cached_property
-from itertools import chain
 
 from bustriage.redaction.values.spelling import folded, stem_of
 from bustriage.redaction.vocabulary import is_common, is_ordinary, words_in
 
 _BESIDE_A_DIGIT = re.compile(r"(?<=\d)[^\W\d_]{2,}+|(?<![^\W\d_])[^\W\d_]{2,}+(?=\d)")
-_DIGIT = re.compile(r"\d")
+_DIGITS = re.compile(r"\d+")
 _AFTER_A_WORD = re.compile(r"(?<=[a-z]{4})[A-Z][a-z]++")
 _CAPITALS = re.compile(r"[A-Z]{6,}+")
 # A longer value without a space is encoded data.
@@ -27,11 +26,14 @@ class JoinedWords:
         """The message's words, and those of them that describe a person. Both are folded."""
         self._words, self._personal = words, personal
         self._parts, self._capitals, self._short_values = set[str](), set[str](), list[str]()
+        # The words that are no part of encoded data.
+        self._readable = set[str]()
 
-    def add(self, name: str, value: str) -> None:
+    def add(self, name: str, value: str, words: Iterable[str]) -> None:
         if len(value) <= _LONGEST_USER_NAME:
             self._short_values.append(value)
         if " " in value or len(value) <= _LONGEST_RECORD:
+            self._readable.update(words)
             self._parts.update(_words_beside_digits(value))
             # Only in a line of plain text can one name fill its field and touch the next.
             if not name:
@@ -56,15 +58,15 @@ class JoinedWords:
         return not all(map(is_ordinary, self._words_by_edge.get(word, ())))
 
     def _is_built_on_one(self, written: str, word: str) -> bool:
-        # Kim2024, JanKim
-        parts = {folded(part) for part in words_in(written)}
-        whole = parts & self._personal | {
-            part for part in _words_beside_digits(written) if len(part) > 2 and part in self._words
-        }
-        stemmed = (
-            source for source, start in self._stems_in(word) if self._is_a_form_of(source, word, start)
+        # JanKim
+        if any(part in self._personal and not is_common(part) for part in map(folded, words_in(written))):
+            return True
+        # Kim2024 is judged by its letters.
+        return any(
+            self._is_a_form_of(source, letters, start)
+            for letters in _DIGITS.split(word)
+            for source, start in self._stems_in(letters)
         )
-        return not all(map(is_common, chain(whole, stemmed)))
 
     def _stems_in(self, word: str) -> Iterator[tuple[str, int]]:
         for start in range(len(word)):
@@ -73,19 +75,17 @@ class JoinedWords:
 
     def _is_a_form_of(self, source: str, word: str, start: int) -> bool:
         """`source` is a word of the message, whose stem stands in `word` at `start`."""
-        is_personal, longer_by = source in self._personal, len(word) - len(source)
-        if start and not is_personal:
-            return False
+        is_personal, is_whole = source in self._personal, word.startswith(source, start)
+        ending = len(word) - start - len(source)
+        # Bakers, but not Redis for red
+        if is_ordinary(word) or not (is_personal or (len(source) > 2 and not is_ordinary(source))):
+            return is_whole and not start and ending <= 1 and not is_common(source)
         # aokafor, and Virtaselle for Virtanen
-        is_telling = len(source) >= _TELLING and word.startswith(source[:_TELLING], start)
-        if is_personal and is_telling and not is_ordinary(source):
-            return True
-        # Bakers, and Wus
-        if is_ordinary(word) or (len(source) < _TELLING and source.isascii() and not is_personal):
-            return word.startswith(source) and longer_by <= 1
-        # Kowalczykiem, and Anny for Anna
-        is_whole = source in word
-        return longer_by <= _LONGEST_ENDING and (is_whole or not (start or is_ordinary(source)))
+        if len(source) >= _TELLING and word.startswith(source[:_TELLING], start) and not is_ordinary(source):
+            return is_personal or ending <= _LONGEST_ENDING
+        # wpage, and Anny for Anna
+        is_changed_name = not (start or is_ordinary(source))
+        return ending <= _LONGEST_ENDING and (is_changed_name or (is_whole and start <= 1))
 
     @cached_property
     def _all_words(self) -> str:
@@ -107,7 +107,7 @@ class JoinedWords:
     @cached_property
     def _words_by_stem(self) -> dict[str, list[str]]:
         found = defaultdict[str, list[str]](list)
-        for word in self._words:
+        for word in self._readable | {part for part in self._parts if len(part) >= _TELLING}:
             if not word.isdigit():
                 found[stem_of(word)].append(word)
         return found
@@ -115,4 +115,4 @@ class JoinedWords:
 
 def _words_beside_digits(text: str) -> list[str]:
     # Most values have no digit, and that is much quicker to see.
-    return [folded(word) for word in _BESIDE_A_DIGIT.findall(text)] if _DIGIT.search(text) else []
+    return [folded(word) for word in _BESIDE_A_DIGIT.findall(text)] if _DIGITS.search(text) else []

@@ -7,12 +7,12 @@ from itertools import pairwise
 from uuid import UUID
 
 from bustriage.redaction.identifiers import DOMAIN, GUID, ID_FIELD, PERSONAL_FIELD, SECRET_FIELD, is_id
-from bustriage.redaction.names import name_spans
 from bustriage.redaction.text import MASK
 from bustriage.redaction.values.figures import Figures
 from bustriage.redaction.values.joined import JoinedWords
 from bustriage.redaction.values.message_bytes import MessageBytes
-from bustriage.redaction.values.message_fields import MessageFields
+from bustriage.redaction.values.message_fields import MAX_BODY, MessageFields
+from bustriage.redaction.values.scripts import OtherScripts
 from bustriage.redaction.values.spelling import (
     folded,
     in_ascii,
@@ -33,7 +33,7 @@ _WORD = re.compile(
     rf"%[0-7][0-9A-Fa-f]|\\[nrt]|((?:[^\W_{_ONE_CHARACTER_WORDS}]++|{_ESCAPE}|[{_MARKS}])++|[{_ONE_CHARACTER_WORDS}])"
 )
 _ONE_CHARACTER_WORD = re.compile(f"[{_ONE_CHARACTER_WORDS}]")
-_NOT_LATIN = re.compile(r"[^\W\d_\0-\u02ff\u1e00-\u1eff]")
+_PADDED_CODE = re.compile(r"(?:^|(?<=  ))[A-Z]{1,20}-[\d-]++(?=  |$)")
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
 _GUID = re.compile(GUID)
 _DIGEST = re.compile(r"(?i)(?=\d*[a-f])[0-9a-f]{32,}")
@@ -61,7 +61,7 @@ class MessageWords:
         self._personal, self._secret = set[str](), set[str]()
         self._private_guids, self._private_tokens = set[str](), set[str]()
         self._figures, self._joined = Figures(), JoinedWords(self._words, self._personal)
-        self._has_name_in_another_script = False
+        self._scripts = OtherScripts(body[:MAX_BODY])
         self._field_names = {name for name, _ in fields.values}
         for name, value in fields.values:
             self._add(name, value)
@@ -85,16 +85,17 @@ class MessageWords:
         return self._masked[text]
 
     def _mask(self, text: str) -> str:
-        spans = [*self._figures.spans(text), *self._bytes.spans(text)]
+        spans = [
+            *self._figures.spans(text),
+            *self._bytes.spans(text),
+            *self._scripts.spans(text, self._harmless),
+        ]
         spans += filter(None, map(self._private_span, self._runs(text)))
         spans += (found.span() for found in _GUID.finditer(text) if found[0].lower() in self._private_guids)
         if self._is_cut:
             spans += (
                 each.span() for each in _ANY_FIGURE_OR_NAME.finditer(text) if not is_common(each[0].lower())
             )
-        if self._has_name_in_another_script:
-            # There are too many ways to put it into Latin letters, so any name in them may be that one.
-            spans += (span for span in name_spans(text, self._harmless) if text[slice(*span)].isascii())
         if not spans:
             return text
         ids = (m.span() for m in _NAME.finditer(text) if self._is_an_id(m[0]))
@@ -134,8 +135,10 @@ class MessageWords:
         return len(pair) == 2 and self._bytes.hold(pair)
 
     def _private_span(self, run: list[re.Match[str]]) -> tuple[int, int] | None:
+        words = [word[1] for word in run]
+        is_full_name = self._personal.issuperset(map(str.lower, words)) or all(w[0].isupper() for w in words)
         is_phrase = len(run) >= _LONG_PHRASE or (
-            len(run) > 1 and not all(word[1].isascii() and is_common(word[1]) for word in run)
+            len(run) > 1 and (is_full_name or not all(word.isascii() and is_common(word) for word in words))
         )
         is_private = is_phrase or any(map(self._is_private, run))
         return (run[0].start(), run[-1].end()) if is_private else None
@@ -169,17 +172,21 @@ class MessageWords:
         if is_secret or is_personal:
             self._private_guids.update(_GUID.findall(value.lower()))
             self._private_tokens.add(value)
-            self._has_name_in_another_script |= is_personal and bool(_NOT_LATIN.search(value))
+        elif not name:
+            self._ids.update(filter(is_id, _PADDED_CODE.findall(value)))
         value = _ORIGIN.sub("", value) if "@" in value or "://" in value else value
         if not _DIGEST.fullmatch(value):
             self._figures.add(value)
         words = _folded_words(value)
         self._words.update(words)
         self._pairs.update(pairwise(words))
-        self._joined.add(name, value)
+        respelt = set[str]()
+        if not value.isascii():
+            self._words.update(respelt := _ascii_words(value))
+            self._scripts.add(value, is_personal=is_personal)
+        self._joined.add(name, value, (*words, *respelt))
         if len(words) <= _LONG_PHRASE:
-            respelt = () if value.isascii() else _ascii_words(value)
-            self._words.update(["".join(words), *respelt])
+            self._words.add("".join(words))
             if is_secret or is_personal:
                 self._personal.update(
                     word for word in (*words, *respelt) if len(word) > 1 and not word.isdigit()

@@ -5,6 +5,8 @@ import unicodedata
 from urllib.parse import unquote_to_bytes
 
 _LONGEST_WORD = 1000
+# For a word of so many letters. A longer one loses three.
+_STEMS = {1: 1, 2: 2, 3: 2, 4: 3, 5: 3, 6: 4}
 # These have no accent that could be taken off.
 _BARE = {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "æ": "ae", "œ": "oe"}
 _WRITTEN_OUT = {"ä": "ae", "ö": "oe", "ü": "ue", "å": "aa", "ø": "oe", "đ": "dj"}
@@ -25,7 +27,11 @@ def folded(word: str) -> str:
 def in_ascii(text: str) -> set[str]:
     """As Latin letters are put for a system that takes no others: Müller as Mueller, or as Mller."""
     text = unicodedata.normalize("NFC", text.lower())
-    return {*map(text.translate, _TO_LATIN), text.encode("ascii", errors="ignore").decode()}
+    forms = text, unicodedata.normalize("NFD", text)
+    return {
+        *map(text.translate, _TO_LATIN),
+        *(each.encode("ascii", errors="ignore").decode() for each in forms),
+    }
 
 
 def with_special_letters(word: str) -> set[str]:
@@ -46,7 +52,7 @@ def stem_of(word: str) -> str:
     """What is likely to stay of a name when its ending changes."""
     if len(word) < 4 and word.isascii():
         return word
-    return word[: max(min(len(word) - 1, 4), len(word) - 3, 2)]
+    return word[: max(len(word) - 3, _STEMS.get(len(word), 0))]
 
 
 def unescaped(word: str) -> str:

@@ -1,0 +1,36 @@
+"""Finds the names that a handler may have put into Latin letters, from a message in another script."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from bustriage.redaction.names import name_spans
+
+_NOT_LATIN = re.compile(r"[^\W\d_\0-\u02ff\u1e00-\u1eff]")
+_EAST_ASIAN = re.compile(r"[\u1100-\u11ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uff66-\uff9f]")
+# No Chinese, Japanese or Korean syllable is spelt so.
+_NOT_EAST_ASIAN = re.compile(r"(?i)c(?![aehiu]|ong|ou)|[bdf][lr]|tr|s[cpt]|[bdfsvxz]$")
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1f]")
+_UNREADABLE = "\ufffd"
+
+
+class OtherScripts:
+    def __init__(self, body: bytes) -> None:
+        text = body.decode(errors="replace")
+        # Text in a code page that is not Latin has whole words that UTF-8 cannot read.
+        self._has_alphabet = _UNREADABLE * 3 in text and not _CONTROL.search(text)
+        self._has_syllables = False
+
+    def add(self, value: str, *, is_personal: bool) -> None:
+        letters = _NOT_LATIN.findall(value)
+        # Binary data reads as a few such letters by chance.
+        is_text = len(letters) > 1 and _UNREADABLE not in value and not _CONTROL.search(value)
+        if letters and (is_personal or is_text):
+            self._has_syllables = True
+            self._has_alphabet |= not all(map(_EAST_ASIAN.match, letters))
+
+    def spans(self, text: str, kept: Collection[str]) -> Iterator[tuple[int, int]]:
+        """There are too many ways to spell a name, so any that could be one of the message's counts."""
+        for start, end in name_spans(text, kept) if self._has_alphabet or self._has_syllables else ():
+            name = text[start:end]
+            if not _NOT_LATIN.search(name) and (self._has_alphabet or not _NOT_EAST_ASIAN.search(name)):
+                yield start, end

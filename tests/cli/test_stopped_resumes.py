@@ -224,3 +224,56 @@ def test_a_rerun_of_a_skip_does_not_go_on_without_a_second_message_that_is_gone(
     assert "waits for message m2" in bank.resume("--skip", code=1).stderr
     bank.resume("--skip")
     assert (bank.applied, bank.letters) == ({"a": [3]}, set())
+
+
+def leave_the_app_at_work(bank, monkeypatch):
+    """A skip is interrupted and loses its receipts. The app holds up its copies until another resume asks."""
+    bank.broken, asks = {1}, []
+    bank.feed(3)
+    ask = Rounds._ask
+
+    async def ask_and_stop(rounds, message):
+        await ask(rounds, message)
+        asks.append(message)
+        if len(asks) == 2:
+            rounds._answered = Mock(side_effect=StoppedError)
+        elif len(asks) == 3:
+            bank.call(bank.may_go_on.set)
+
+    monkeypatch.setattr(Rounds, "_ask", ask_and_stop)
+    bank.slow = {2}
+    bank.resume("--skip", code=1)
+    remove_by_another_tool(bank, lambda _: True)
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+def test_a_rerun_spares_another_session_while_the_app_is_at_work(open_bank, monkeypatch, kind):
+    bank = open_bank(kind, instances=4)
+    leave_the_app_at_work(bank, monkeypatch)
+    bank.broken = {4}
+    bank.call(bank.arrive, "b")
+    bank.wait_until(lambda: list(bank.jobs.dead_letters))
+    assert "A resume of session a was not finished, and b is held too" in bank.resume("--skip", code=2).stderr
+    bank.broken = set()
+    assert "Sessions to resume: 2" in bank.resume().stdout
+    assert (bank.applied, bank.letters) == ({"a": [2, 3], "b": [4]}, set())
+
+
+def test_a_rerun_that_began_with_no_letters_ends_the_first_run(open_bank, monkeypatch):
+    bank = open_bank()
+    leave_the_app_at_work(bank, monkeypatch)
+    bank.broken = {2}
+    assert "is now held, by message m2" in bank.resume("--skip --session a", code=1).stderr
+    bank.resume("--skip -o second")
+    assert (bank.applied, bank.letters) == ({"a": [3]}, set())
+
+
+def test_a_skip_needs_its_session_named_if_the_queue_is_too_long_to_read(open_bank, monkeypatch):
+    bank = open_bank()
+    bank.broken, bank.slow = {1}, {2}
+    bank.feed(1)
+    bank.call(lambda: [bank.arrive("b") for _ in range(3)])
+    monkeypatch.setattr("bustriage.operations.changes.resume._MOST_READ", 2)
+    assert "Name one with --session" in bank.resume("--skip", code=2).stderr
+    assert "will be saved" in bank.resume("--skip --session a --dry-run").stdout
+    bank.call(bank.may_go_on.set)

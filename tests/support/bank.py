@@ -1,5 +1,6 @@
 """A running app with sessions, and the commands that act on it."""
 
+import asyncio
 from contextlib import contextmanager
 from unittest.mock import AsyncMock
 
@@ -18,6 +19,8 @@ class Bank(Desk):
 
     def __init__(self, stack, monkeypatch, kind="queue", instances=1):
         self.applied, self.broken, self.error, self.sent = {}, set(), invalid, 0
+        # The handler is at work on these until it may go on.
+        self.slow, self.may_go_on = set(), asyncio.Event()
         self.inlet, self.name = ("events", "events/jobs") if kind == "subscription" else ("jobs", "jobs")
         app = self.app = func.FunctionApp()
         register = Triage(app).subscription if kind == "subscription" else Triage(app).queue
@@ -28,6 +31,8 @@ class Bank(Desk):
         self.retry = self.broker.entity("events.jobs.retry") if kind == "subscription" else self.jobs
 
     async def apply(self, body: dict):
+        if body["n"] in self.slow:
+            await self.may_go_on.wait()
         if body["n"] in self.broken and not body.get("fixed"):
             raise self.error(body)
         self.applied.setdefault(body["session"], []).append(body["n"])

@@ -102,7 +102,10 @@ class Desk:
 
     def settle(self, also=lambda: True):
         """Waits until the app has nothing to do now."""
-        while not self.call(lambda: all(s.is_scheduled for s in (*self.jobs, *self.retry)) and also()):
+        self.wait_until(lambda: all(s.is_scheduled for s in (*self.jobs, *self.retry)) and also())
+
+    def wait_until(self, condition):
+        while not self.call(condition):
             threading.Event().wait(0.01)
 
     def feed(self, count, fields=lambda n: {}):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import NamedTuple
 
 from azure.servicebus.exceptions import MessageLockLostError
 
@@ -24,6 +25,16 @@ from bustriage.operations.namespace.reading import Reading
 from bustriage.operations.namespace.session_letters import SessionLetters
 from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Job
+
+# Of the messages that wait for the app.
+_MOST_READ = 2000
+
+
+class _AtWork(NamedTuple):
+    """The sessions in which the app has yet to take what a resume sent. Their receipts may be gone."""
+
+    names: set[str]
+    are_all: bool
 
 
 @dataclass(kw_only=True)
@@ -50,6 +61,8 @@ class Resume(SendingPlan):
             raise OperationError("The message that failed is either skipped or repaired, not both")
         if self.change and any(each.field.chooses_the_session for each in self.change.assignments):
             raise OperationError("A resume keeps each message in its session", option="set")
+        # Before the letters, since a copy may become one meanwhile.
+        at_work = await self._sessions_at_work(namespace)
         found, reading = Sessions(holds=True), Reading(namespace, self.location.queues("dead"), job)
         receipts, seen, repeated = list[Letter](), set[str](), 0
         # Whatever is said here of its handler, only the running app can say that it holds nothing.
@@ -75,7 +88,7 @@ class Resume(SendingPlan):
             )
         self.sessions = found.troubled()
         # A hold may have outlived its letters, and a receipt the command that waited for it.
-        named = {self.session, *(each.message.session_id for each in receipts)}
+        named = {self.session, *at_work.names, *(each.message.session_id for each in receipts)}
         others = set(filter(None, named)) - {each.id for each in self.sessions}
         self.sessions += map(Session, sorted(others))
         for queue in self.location.queues("dead") if self.sessions else ():
@@ -87,9 +100,17 @@ class Resume(SendingPlan):
         self.handlers[str(self.location)] = self.location
         _ = self.location.destination
         openings = [each for each in receipts if each.replay == OPENING and each.message.subject != STOPPED]
-        self._plan_for_the_first(namespace, openings)
+        self._plan_for_the_first(namespace, openings, at_work)
 
-    def _plan_for_the_first(self, namespace: Namespace, openings: list[Letter]) -> None:
+    async def _sessions_at_work(self, namespace: Namespace) -> _AtWork:
+        """For a session that is named, its hold tells of an unfinished resume."""
+        if self.session or not self.location.has_destination:
+            return _AtWork(set(), are_all=True)
+        reading = Reading(namespace, [self.location.destination], sample=_MOST_READ)
+        names = {each.message.session_id or "" async for each in reading.letters() if each.replay}
+        return _AtWork(names, reading.is_whole)
+
+    def _plan_for_the_first(self, namespace: Namespace, openings: list[Letter], at_work: _AtWork) -> None:
         """`openings` are those of the resumes that were not finished."""
         failed = [each.first for each in self.sessions if each.first]
         self.notes += (
@@ -99,7 +120,7 @@ class Resume(SendingPlan):
             self.notes.append(HOOK_HAS_RUN.format(hooked))
         if not self.skip and (unreadable := sum(map(holds_text_or_bytes, failed))):
             self.notes.append(SENT_AS_BYTES.format(unreadable))
-        if openings:
+        if openings or at_work.names:
             self.notes.append("An earlier resume was not finished. What it has sent is not in these counts.")
         if not (self.skip or self.change):
             return
@@ -114,9 +135,12 @@ class Resume(SendingPlan):
             return
         session, name = failed[0].message.session_id, failed[0].identity
         began_with = {_first_of(each, failed[0]) for each in openings if each.message.session_id == session}
-        if openings and not began_with:
-            other = openings[0].message.session_id
-            text = f"A resume of session {other} was not finished, and {session} is held too"
+        unfinished = [] if began_with else [each.message.session_id for each in openings]
+        if others := [each for each in (*unfinished, *sorted(at_work.names)) if each != session]:
+            text = f"A resume of session {others[0]} was not finished, and {session} is held too"
+            raise OperationError(text, Remedy.CHOOSE_ONE_SESSION)
+        if not at_work.are_all:
+            text = "Too many messages wait for the app to tell whether an earlier resume was finished"
             raise OperationError(text, Remedy.CHOOSE_ONE_SESSION)
         if openings and began_with != {name}:
             # The same command, run again, must not drop a message that its user has not heard of.

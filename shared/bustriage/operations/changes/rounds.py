@@ -318,6 +318,8 @@ class Rounds:
     def _end(self, session: str, back: list[Letter], failed: list[Letter], receipt: Letter | None) -> None:
         if is_lifted := _says_lifted(receipt):
             self._changing.discard(session)
+        elif receipt and receipt.number("changing"):
+            self._changing.add(session)
         was_held = session in self._had_letters or not (receipt and receipt.own("wasHeld") is False)
         if not (was_held or failed):
             self._job.tally.problems.append(OperationError(f"Session {session} was not held"))

@@ -103,9 +103,13 @@ class Location:
         return any(queue.partitioned for queue in self.every_queue)
 
     @property
+    def has_destination(self) -> bool:
+        return bool(self.retry_queue) or not self.source.subscription
+
+    @property
     def destination(self) -> Queue:
         """The queue that reaches this handler and no other."""
-        if self.source.subscription and not self.retry_queue:
+        if not self.has_destination:
             raise self.no_retry_queue("and sending to the topic would reach every subscriber")
         return self.queues("waiting" if self.retry_queue else "active")[0]
 

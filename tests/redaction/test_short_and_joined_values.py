@@ -1,6 +1,7 @@
 """Values that are easy to miss: they are short, or do not stand alone in the body or in the error."""
 
 import json
+import re
 from base64 import b64encode
 from random import Random
 
@@ -154,3 +155,45 @@ def test_a_number_stays_if_it_is_an_id_or_only_stands_inside_another(caplog, bod
 
 def test_a_short_name_in_a_field_that_does_not_say_it_is_one(caplog):
     assert "for Ng" not in all_that_is_written(caplog, b'{"holder": "Ng"}', "Ng")
+
+
+GARBLINGS = {
+    "cp1252": lambda name: name.encode().decode("cp1252", errors="replace"),
+    "latin-1": lambda name: name.encode().decode("latin-1"),
+    "cp437": lambda name: name.encode().decode("cp437"),
+    "ascii": lambda name: name.encode("ascii", errors="replace").decode(),
+    "entities": lambda name: name.encode("ascii", errors="xmlcharrefreplace").decode(),
+    "slug": lambda name: re.sub("[^a-z]+", "-", name.lower()),
+}
+
+
+def left_of(value, body):
+    error = MessageProcessingError(Category.PERMANENT_VALIDATION, f"No {value} in ORD-17")
+    kept = re.fullmatch("No (.*) in ORD-17", classify(error, body=body.encode()).message)[1]
+    return "".join(filter(str.isalnum, kept.replace("[redacted]", "")))
+
+
+@pytest.mark.parametrize("garbling", GARBLINGS)
+@pytest.mark.parametrize("layout", ['{"name": "%s"}', "0000017%s20240101"])
+def test_a_name_whose_letters_were_garbled(layout, garbling):
+    names = "Işık Yıldız", "Tomáš Wałęsa", "Søren Bjørn", "Иван Петров", "王小明"  # noqa: RUF001
+    assert [left_of(GARBLINGS[garbling](name), layout % name) for name in names] == [""] * len(names)
+
+
+@pytest.mark.parametrize("layout", ["id;who\n17;%s", "0000017%s     20240101", "0000017%s20240101"])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Will Page", ["Will Page", "WILL PAGE", "Page, Will", "will-page", "wpage84", "pagewill"]),
+        ("Li Wu", ["li-wu", "lwu84", "wuli"]),
+        ("Søren Bjørn", ["Sren", "bjrnsren"]),
+        ("Éva Kovács", ["Évának"]),
+    ],
+)
+def test_a_full_name_in_a_field_that_is_not_named_as_one(layout, name, values):
+    assert [left_of(value, layout % name) for value in values] == [""] * len(values)
+
+
+def test_a_lone_common_word_of_a_title_stays_and_so_do_accents():
+    body = '{"event": "Order Created", "name": "Zoë"}'
+    assert left_of("Order refusé at 25°C", body) == "Orderrefuséat25C"

@@ -20,6 +20,8 @@ _UNSAFE_TAIL = 1024
 _SHORT = 500
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
+# A byte of UTF-8 that was read as Latin-1. As a space it would split a garbled name.
+_MISREAD = re.compile("(?<=[\x80-\xf4])[\x80-\x9f]")
 _own_patterns: list[re.Pattern[str]] = []
 
 
@@ -45,7 +47,7 @@ def _scrubbed(text: str, kept: frozenset[str], doubt: bool) -> str:
     if was_cut:
         before_tail, mask, _ = text.rpartition(MASK)
         text = max(text[:-_UNSAFE_TAIL], before_tail + mask, key=len) + "…"
-    return printable(text)
+    return printable(_MISREAD.sub("\ufffd", text))
 
 
 _remembered = lru_cache(maxsize=512)(_scrubbed)

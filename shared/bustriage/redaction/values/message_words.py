@@ -14,11 +14,13 @@ from bustriage.redaction.values.message_bytes import MessageBytes
 from bustriage.redaction.values.message_fields import MAX_BODY, MessageFields
 from bustriage.redaction.values.scripts import OtherScripts
 from bustriage.redaction.values.spelling import (
+    ascii_pieces,
     folded,
     in_ascii,
     in_usual_width,
     unescaped,
     unicode_escapes_undone,
+    user_names,
 )
 from bustriage.redaction.vocabulary import common_share, is_common
 
@@ -34,6 +36,9 @@ _WORD = re.compile(
 )
 _ONE_CHARACTER_WORD = re.compile(f"[{_ONE_CHARACTER_WORDS}]")
 _PADDED_CODE = re.compile(r"(?:^|(?<=  ))[A-Z]{1,20}-[\d-]++(?=  |$)")
+_CAPITALISED = r"[^\W\d_a-z][^\W\d_]{1,30}+"
+# Digits may touch it, as they do in a fixed-width record.
+_FULL_NAME = re.compile(rf"(?<![^\W\d_]){_CAPITALISED}(?: {_CAPITALISED}){{1,3}}+")
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
 _GUID = re.compile(GUID)
 _DIGEST = re.compile(r"(?i)(?=\d*[a-f])[0-9a-f]{32,}")
@@ -56,7 +61,7 @@ class MessageWords:
         self._masked: dict[str, str] = {}
         self._vouched: dict[str, frozenset[str]] = {}
         self._ids, self._harmless, self._words = set[str](), set[str](), set[str]()
-        self._pairs = set[tuple[str, str]]()
+        self._pairs, self._name_pairs = set[tuple[str, str]](), set[tuple[str, str]]()
         # Private even if they are common words, as the surname Page is.
         self._personal, self._secret = set[str](), set[str]()
         self._private_guids, self._private_tokens = set[str](), set[str]()
@@ -136,12 +141,17 @@ class MessageWords:
 
     def _private_span(self, run: list[re.Match[str]]) -> tuple[int, int] | None:
         words = [word[1] for word in run]
-        is_full_name = self._personal.issuperset(map(str.lower, words)) or all(w[0].isupper() for w in words)
         is_phrase = len(run) >= _LONG_PHRASE or (
-            len(run) > 1 and (is_full_name or not all(word.isascii() and is_common(word) for word in words))
+            len(run) > 1
+            and (self._is_a_name(words) or not all(word.isascii() and is_common(word) for word in words))
         )
         is_private = is_phrase or any(map(self._is_private, run))
         return (run[0].start(), run[-1].end()) if is_private else None
+
+    def _is_a_name(self, words: list[str]) -> bool:
+        lowered = [word.lower() for word in words]
+        is_known = self._personal.issuperset(lowered) or not self._name_pairs.isdisjoint(pairwise(lowered))
+        return is_known or all(word[0].isupper() for word in words)
 
     def _is_private(self, found: re.Match[str]) -> bool:
         word = folded(written := found[1])
@@ -177,12 +187,31 @@ class MessageWords:
         value = _ORIGIN.sub("", value) if "@" in value or "://" in value else value
         if not _DIGEST.fullmatch(value):
             self._figures.add(value)
+        self._add_words(name, value, is_secret=is_secret, is_personal=is_personal)
+        for full_name in _FULL_NAME.findall(value) if " " in value else ():
+            if full_name[0].isupper():
+                self._add_full_name(full_name)
+                if full_name != value:
+                    self._add_words("", full_name, is_secret=False, is_personal=False)
+
+    def _add_full_name(self, full_name: str) -> None:
+        """Whatever its field is called. It is private as a whole, even if each of its words is common."""
+        for spelling in {full_name} if full_name.isascii() else {full_name, *in_ascii(full_name)}:
+            if len(words := _folded_words(spelling)) > 1:
+                pairs = {*pairwise(words), (words[-1], words[0])}
+                self._pairs |= pairs
+                self._name_pairs |= pairs
+                self._words |= (made := user_names(words[0], words[-1]))
+                self._joined.add("", "", made)
+
+    def _add_words(self, name: str, value: str, *, is_secret: bool, is_personal: bool) -> None:
         words = _folded_words(value)
         self._words.update(words)
         self._pairs.update(pairwise(words))
         respelt = set[str]()
         if not value.isascii():
             self._words.update(respelt := _ascii_words(value))
+            self._pairs.update(pairwise(ascii_pieces(value)))
             self._scripts.add(value, is_personal=is_personal)
         self._joined.add(name, value, (*words, *respelt))
         if len(words) <= _LONG_PHRASE:

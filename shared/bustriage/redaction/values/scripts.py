@@ -1,5 +1,6 @@
-"""Finds the names that a handler may have put into Latin letters, from a message in another script."""
+"""Finds what may be a message's text that is not ASCII, put into Latin letters or garbled."""
 
+import html
 import re
 from collections.abc import Collection, Iterator
 
@@ -11,6 +12,9 @@ _EAST_ASIAN = re.compile(r"[\u1100-\u11ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-
 _NOT_EAST_ASIAN = re.compile(r"(?i)c(?![aehiu]|ong|ou)|[bdf][lr]|tr|s[cpt]|[bdfsvxz]$")
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1f]")
 _UNREADABLE = "\ufffd"
+_TOKEN = re.compile(r"""[^ "'()\[\]=:,/]+""")
+# UTF-8 is often read as one of these by mistake.
+_CODE_PAGES = ("cp1252", "latin-1", "cp1250", "cp1251", "cp437", "cp850")
 
 
 class OtherScripts:
@@ -18,9 +22,10 @@ class OtherScripts:
         text = body.decode(errors="replace")
         # Text in a code page that is not Latin has whole words that UTF-8 cannot read.
         self._has_alphabet = _UNREADABLE * 3 in text and not _CONTROL.search(text)
-        self._has_syllables = False
+        self._has_syllables, self._is_ascii = False, body.isascii()
 
     def add(self, value: str, *, is_personal: bool) -> None:
+        self._is_ascii = False
         letters = _NOT_LATIN.findall(value)
         # Binary data reads as a few such letters by chance.
         is_text = len(letters) > 1 and _UNREADABLE not in value and not _CONTROL.search(value)
@@ -34,3 +39,17 @@ class OtherScripts:
             name = text[start:end]
             if not _NOT_LATIN.search(name) and (self._has_alphabet or not _NOT_EAST_ASIAN.search(name)):
                 yield start, end
+        if not self._is_ascii:
+            yield from (token.span() for token in _TOKEN.finditer(text) if _is_garbled(token[0]))
+
+
+def _is_garbled(token: str) -> bool:
+    """Whether it gives a letter that is not ASCII, once it is read as it was meant."""
+    if token.isascii():
+        readings = [html.unescape(token)]
+    else:
+        # What could not be read is taken for a byte that continues a letter.
+        parts = token.split(_UNREADABLE)
+        raw = (b"\x90".join(part.encode(page, errors="replace") for part in parts) for page in _CODE_PAGES)
+        readings = [each.decode(errors="ignore") for each in raw]
+    return any(letter.isalpha() and not letter.isascii() for letter in "".join(readings))

@@ -34,6 +34,15 @@ def in_ascii(text: str) -> set[str]:
     }
 
 
+def ascii_pieces(text: str) -> list[str]:
+    """What is left where each other letter is replaced by a sign: M?ller, m-ller."""
+    return re.findall("[a-z0-9]+", unicodedata.normalize("NFC", text.lower()))
+
+
+def user_names(first: str, last: str) -> set[str]:
+    return {first + last, last + first, first[0] + last}
+
+
 def with_special_letters(word: str) -> set[str]:
     """What it may have been before it was put into ASCII or into capitals."""
     swaps = (("ß", "ss"), ("\u0131", "i"), *_WRITTEN_OUT.items())

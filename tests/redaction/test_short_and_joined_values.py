@@ -197,3 +197,12 @@ def test_a_full_name_in_a_field_that_is_not_named_as_one(layout, name, values):
 def test_a_lone_common_word_of_a_title_stays_and_so_do_accents():
     body = '{"event": "Order Created", "name": "Zoë"}'
     assert left_of("Order refusé at 25°C", body) == "Orderrefuséat25C"
+
+
+@pytest.mark.parametrize(
+    ("body", "text"), [("<a>%s</a>", "No %.0s"), ("é\0%s", "No %.0s"), ("é%.0s", "No %s")]
+)
+def test_an_entity_with_an_endless_number_changes_no_category(body, text):
+    entity = f"&#{'1' * 5000};"
+    error = MessageProcessingError(Category.PERMANENT_VALIDATION, text % entity)
+    assert classify(error, body=(body % entity).encode()).category is Category.PERMANENT_VALIDATION

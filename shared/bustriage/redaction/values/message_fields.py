@@ -1,6 +1,5 @@
 """Reads a message as named values, whatever its format."""
 
-import html
 import json
 import re
 from base64 import urlsafe_b64decode
@@ -10,6 +9,7 @@ from urllib.parse import unquote
 
 from bustriage.redaction.text import is_text
 from bustriage.redaction.values.compressed import Inflater
+from bustriage.redaction.values.spelling import entities_undone
 from bustriage.redaction.vocabulary import common_share
 
 # Only this much of a body is read, and this much more of what is compressed.
@@ -70,7 +70,7 @@ class MessageFields:
             objects, rest = _split_off_json(raw)
             # The body itself may be CSV or XML in a code page, whose structure still shows.
             whole = [] if layers else [rest.decode(errors="replace")]
-            for part in *objects, *_objects_in_utf16(rest), *whole, *map(html.unescape, _texts_in(rest)):
+            for part in *objects, *_objects_in_utf16(rest), *whole, *map(entities_undone, _texts_in(rest)):
                 self._read(name, part, layers)
         self.binary.add((name or "", raw))
         for content in self._inflater.contents_of(raw):
@@ -167,7 +167,7 @@ def _xml_fields(text: str) -> Iterator[tuple[str, str]]:
     # A comment is read as text with no name.
     text = text.replace("<![CDATA[", "").replace("<!--", "</>")
     for attribute, double, single, tag, content in _XML.findall(text):
-        yield attribute or tag, html.unescape(double or single or content).strip()
+        yield attribute or tag, entities_undone(double or single or content).strip()
 
 
 def _text_fields(text: str) -> Iterator[tuple[str, str]]:

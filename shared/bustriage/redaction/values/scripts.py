@@ -1,10 +1,10 @@
 """Finds what may be a message's text that is not ASCII, put into Latin letters or garbled."""
 
-import html
 import re
 from collections.abc import Collection, Iterator
 
 from bustriage.redaction.names import name_spans
+from bustriage.redaction.values.spelling import entities_undone
 
 _NOT_LATIN = re.compile(r"[^\W\d_\0-\u02ff\u1e00-\u1eff]")
 _EAST_ASIAN = re.compile(r"[\u1100-\u11ff\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uff66-\uff9f]")
@@ -46,7 +46,7 @@ class OtherScripts:
 def _is_garbled(token: str) -> bool:
     """Whether it gives a letter that is not ASCII, once it is read as it was meant."""
     if token.isascii():
-        readings = [html.unescape(token)]
+        readings = [entities_undone(token)]
     else:
         # What could not be read is taken for a byte that continues a letter.
         parts = token.split(_UNREADABLE)

@@ -1,5 +1,6 @@
 """Undoes the ways in which one word can be written."""
 
+import html
 import re
 import unicodedata
 from urllib.parse import unquote_to_bytes
@@ -72,6 +73,11 @@ def unescaped(word: str) -> str:
         # As Python's `ascii` writes it.
         word = raw.decode("latin-1")
     return unicode_escapes_undone(word)
+
+
+def entities_undone(text: str) -> str:
+    # Python refuses to read a number of thousands of digits.
+    return html.unescape(re.sub(r"&#(?=\d{100})", " ", text))
 
 
 def unicode_escapes_undone(text: str) -> str:

@@ -6,6 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from bustriage.messages.message import REASON
+from bustriage.operations.changes.asking import Asking
 from bustriage.operations.changes.rounds import Rounds
 from bustriage.operations.progress import StoppedError
 from tests.support.bank import table_down
@@ -230,17 +231,17 @@ def leave_the_app_at_work(bank, monkeypatch):
     """A skip is interrupted and loses its receipts. The app holds up its copies until another resume asks."""
     bank.broken, asks = {1}, []
     bank.feed(3)
-    ask = Rounds._ask
+    ask = Asking.ask
 
-    async def ask_and_stop(rounds, message):
-        await ask(rounds, message)
+    async def ask_and_stop(asking, message):
+        await ask(asking, message)
         asks.append(message)
         if len(asks) == 2:
-            rounds._answered = Mock(side_effect=StoppedError)
+            asking.answered = Mock(side_effect=StoppedError)
         elif len(asks) == 3:
             bank.call(bank.may_go_on.set)
 
-    monkeypatch.setattr(Rounds, "_ask", ask_and_stop)
+    monkeypatch.setattr(Asking, "ask", ask_and_stop)
     bank.slow = {2}
     bank.resume("--skip", code=1)
     remove_by_another_tool(bank, lambda _: True)

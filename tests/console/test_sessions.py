@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from bustriage.operations.changes.rounds import Rounds
+from bustriage.operations.changes.asking import Asking
 from bustriage.operations.problems import OperationError, Remedy
 from tests.support.bank import Bank
 from tests.support.console import links, visiting_at, words
@@ -34,16 +34,16 @@ async def test_a_held_session_is_found_from_the_overview_and_resumed_with_a_skip
 
 
 async def test_a_resume_that_sent_everything_but_had_no_answer_can_go_on(monkeypatch):
-    async def no_answer(rounds, deadline, answered=Rounds._answered):
-        if not rounds._job.tally.moved:
-            return await answered(rounds, deadline)
+    async def no_answer(asking, deadline, answered=Asking.answered):
+        if not asking._job.tally.moved:
+            return await answered(asking, deadline)
         raise OperationError("No answer came", Remedy.DO_THE_REST)
 
     with ExitStack() as stack:
         bank = Bank(stack, monkeypatch)
         bank.broken = {1}
         bank.feed(2)
-        monkeypatch.setattr(Rounds, "_answered", no_answer)
+        monkeypatch.setattr(Asking, "answered", no_answer)
         async with visiting_at(bank.listener, monkeypatch) as visitor:
             url = await visitor.carry_out("handler=jobs", kind="resume", session="a")
             page = await visitor.showing(url, lambda page: "Ended early" in page)

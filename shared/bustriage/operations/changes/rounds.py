@@ -11,6 +11,7 @@ from typing import NamedTuple
 from bustriage.messages.message import Message, Source
 from bustriage.messages.sessions import STOPPED, Role, role_of
 from bustriage.messages.state import Replay
+from bustriage.operations.changes.asking import Asking
 from bustriage.operations.changes.copies import (
     asking_for_a_receipt,
     ending,
@@ -28,12 +29,8 @@ from bustriage.operations.namespace.reading import Reading
 from bustriage.operations.namespace.session_letters import SessionLetters
 from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.progress import Outcome, StoppedError
-from bustriage.operations.wording import counted
 from bustriage.policy.holds import REMOVED_AT_ONCE
 
-_GLANCE_SECONDS = 0.5
-# Of the messages that wait for the app, to see whether it has taken one that asks for a receipt.
-_MOST_READ = 500
 # Rounds in which the app turns the closing message back, though no letter is new.
 _MOST_IDLE_ROUNDS = 3
 
@@ -66,8 +63,8 @@ class Rounds:
         # The sessions that are still held, and whose holds say that a skip or a repair has not ended.
         self._changing = set[str]()
         self._saw = {each.id: Replay(0, 0) for each in sessions}
-        # By session: the id of the closing message whose receipt is awaited, and the messages that were sent.
-        self._awaited: dict[str, str] = {}
+        self._app = Asking(sender, queues)
+        # By session: the messages that were sent.
         self._sent: dict[str, set[str]] = {each.id: set() for each in sessions}
         self._openings: dict[str | None, Letter] = {}
         self._not_active: dict[str, int] = {}
@@ -83,21 +80,21 @@ class Rounds:
         self._job.tally.matched = len(self._counted)
         await self._open(timeout)
         deadline: datetime | None = None
-        while ready or self._awaited:
+        while ready or self._app.awaited:
             if ready:
                 taken = [await queue.take(ready) for queue in self._queues]
                 for session in ready:
                     await self._next_round(session, [letter for each in taken for letter in each[session]])
             deadline = deadline or clock.now() + timeout
-            ready = await self._answered(deadline) if self._awaited else []
+            ready = await self._app.answered(deadline) if self._app.awaited else []
         await self._say_that_it_has_ended(timeout)
 
     async def _say_that_it_has_ended(self, timeout: timedelta) -> None:
         # The app has only just answered, and a resume that has come so far is not to count as interrupted.
-        self._job = replace(self._job, stop=None)
+        self._app.ignore_stops()
         for session in self._changing:
-            await self._ask(ending(self._source, session))
-        await self._remove(await self._all_answers(timeout))
+            await self._app.ask(ending(self._source, session))
+        await self._remove(await self._app.all_answers(timeout))
 
     async def _open(self, timeout: timedelta) -> None:
         """The app may know of a hold only by its letter, so none is removed until the hold is stored.
@@ -107,8 +104,8 @@ class Rounds:
         for session in self._sessions.values():
             if session.awaits_a_message:
                 is_changing = self._may_go_on_without or bool(self._first and session.first)
-                await self._ask(opening(self._source, session.id, session.first, is_changing=is_changing))
-        receipts = await self._all_answers(timeout)
+                await self._app.ask(opening(self._source, session.id, session.first, is_changing=is_changing))
+        receipts = await self._app.all_answers(timeout)
         self._openings = {each.message.session_id: each for each in receipts}
         if ignored := [each for each in receipts if each.own("wasHeld") is False]:
             await self._remove(ignored)
@@ -133,20 +130,8 @@ class Rounds:
                 "so this run skipped or changed nothing."
             )
 
-    async def _all_answers(self, timeout: timedelta) -> list[Letter]:
-        deadline, receipts = self._sender.namespace.clock.now() + timeout, list[Letter]()
-        while self._awaited:
-            for name in await self._answered(deadline):
-                receipts += filter(None, [self._receipt(name)])
-                del self._awaited[name]
-        return receipts
-
-    async def _ask(self, message: Message) -> None:
-        await self._sender.link.send(str(self._destination), message)
-        self._awaited[message.session_id or ""] = message.message_id or ""
-
     async def _next_round(self, session: str, letters: list[Letter]) -> None:
-        closing_id = self._awaited.pop(session, None)
+        closing_id = self._app.awaited.pop(session, None)
         receipt = next((each for each in letters if each.message.message_id == closing_id), None)
         # The latest letter of each message, in the producer's order.
         in_order = sorted((e for e in letters if _role(e) is not Role.RECEIPT), key=self._position)
@@ -233,14 +218,14 @@ class Rounds:
                 self._job.tally.problems.append(OperationError(text))
                 if self._sent[session] or not self._is_the_one_that_failed(session, letter):
                     # Its receipt comes after the copies end, and tells the next run where this stopped.
-                    await self._ask(stopping_at(letter, self._source, saw))
+                    await self._app.ask(stopping_at(letter, self._source, saw))
                     self._cut_short.add(session)
                 else:
                     to_remove += _receipts(letters)
                 await self._remove(to_remove)
                 return
             to_remove.append(letter)
-        await self._ask(asking_for_a_receipt(self._source, session, saw._replace(is_closing=True)))
+        await self._app.ask(asking_for_a_receipt(self._source, session, saw._replace(is_closing=True)))
         await self._remove(to_remove)
 
     def _is_the_one_that_failed(self, session: str, letter: Letter) -> bool:
@@ -281,39 +266,6 @@ class Rounds:
             message, message_id=letter.derive_id(f"resume{content}"), session_id=letter.message.session_id
         )
         return resubmitted(letter, message, self._sender.plan.sending, now, saw)
-
-    async def _answered(self, deadline: datetime) -> list[str]:
-        """The sessions whose receipts have come."""
-        while self._sender.namespace.clock.now() < deadline:
-            if ready := await self._glance():
-                return ready
-        # Another resume of a session takes this one's receipt too. A rerun could then skip a second message.
-        is_answered = await self._has_the_app_taken_all()
-        if ready := await self._glance():
-            return ready
-        names = ", ".join(sorted(self._awaited)[:5])
-        if is_answered:
-            raise OperationError(f"Someone else took the answer for {names}. See how the sessions stand now")
-        why = "The app is stopped, is still at work, is retrying a message or waits for its table"
-        raise OperationError(f"No answer came for {names}. {why}", Remedy.DO_THE_REST)
-
-    async def _glance(self) -> list[str]:
-        await self._locks.keep()
-        self._job.checkpoint(f"Waiting for the app, in {counted(len(self._awaited), 'session')}")
-        for queue in self._queues:
-            if queue.queue.entity == self._destination:
-                await queue.receive(_GLANCE_SECONDS)
-        return list(filter(self._receipt, self._awaited))
-
-    async def _has_the_app_taken_all(self) -> bool:
-        """Of the messages that ask for a receipt. False if that cannot be seen."""
-        reading = Reading(self._sender.namespace, [self._sender.plan.location.destination], sample=_MOST_READ)
-        there = {letter.message.message_id async for letter in reading.letters()}
-        return reading.is_whole and there.isdisjoint(self._awaited.values())
-
-    def _receipt(self, session: str) -> Letter | None:
-        letters = (each for queue in self._queues for each in queue.held[session].values())
-        return next((each for each in letters if each.message.message_id == self._awaited[session]), None)
 
     def _end(self, session: str, back: list[Letter], failed: list[Letter], receipt: Letter | None) -> None:
         if is_lifted := _says_lifted(receipt):

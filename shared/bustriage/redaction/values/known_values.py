@@ -1,0 +1,106 @@
+"""Sorts the values of a message into its ids, its words, and those words that are private in any case."""
+
+import re
+from functools import lru_cache
+from itertools import pairwise
+from uuid import UUID
+
+from bustriage.redaction.identifiers import GUID, ID_FIELD, PERSONAL_FIELD, SECRET_FIELD, is_id
+from bustriage.redaction.values.figures import Figures
+from bustriage.redaction.values.joined import JoinedWords
+from bustriage.redaction.values.message_fields import MAX_BODY, MessageFields
+from bustriage.redaction.values.scripts import OtherScripts
+from bustriage.redaction.values.spelling import ascii_pieces, in_ascii, user_names
+from bustriage.redaction.values.words import ascii_words, folded_words
+
+LONG_PHRASE = 4
+_PADDED_CODE = re.compile(r"(?:^|(?<=  ))[A-Z]{1,20}-[\d-]++(?=  |$)")
+_CAPITALISED = r"[^\W\d_a-z][^\W\d_]{1,30}+"
+# Digits may touch it, as they do in a fixed-width record.
+_FULL_NAME = re.compile(rf"(?<![^\W\d_]){_CAPITALISED}(?: {_CAPITALISED}){{1,3}}+")
+ANY_GUID = re.compile(GUID)
+_DIGEST = re.compile(r"(?i)(?=\d*[a-f])[0-9a-f]{32,}")
+TOKEN = re.compile(r"\w[\w-]*+")
+_ORIGIN = re.compile(r"^\w{1,20}://[^/@]*+(?!@)|@[\w.-]++$")
+_RECORD = re.compile(r"(?i)(?:order|invoice|job|batch|ticket|shipment|tracking)(?:[-_]?(?:number|no|id))?$")
+
+
+class KnownValues:
+    def __init__(self, fields: MessageFields, body: bytes) -> None:
+        self.ids, self.harmless, self.words = set[str](), set[str](), set[str]()
+        self.pairs, self.name_pairs = set[tuple[str, str]](), set[tuple[str, str]]()
+        # Private even if they are common words, as the surname Page is.
+        self.personal, self.secret = set[str](), set[str]()
+        self.private_guids, self._private_tokens = set[str](), set[str]()
+        self.figures, self.joined = Figures(), JoinedWords(self.words, self.personal)
+        self.scripts = OtherScripts(body[:MAX_BODY])
+        self.field_names = {name for name, _ in fields.values}
+        for name, value in fields.values:
+            self._add(name, value)
+        # Even if it also stands in another field, or in one whose name could not be read.
+        self.ids -= self._private_tokens
+        self.harmless -= self._private_tokens
+        for name, raw in fields.binary:
+            is_secret, is_personal, _ = _kind_of(name[-64:])
+            if len(raw) == 16 and (is_secret or is_personal):
+                self.private_guids |= {str(UUID(bytes=raw)), str(UUID(bytes_le=raw))}
+
+    def _add(self, name: str, value: str) -> None:
+        is_secret, is_personal, is_id_field = _kind_of(name[-64:])
+        if name[:1].islower():
+            self.harmless.add(name)
+        is_token = len(value) <= 64 and TOKEN.fullmatch(value)
+        if is_token and not (is_secret or is_personal) and (is_id_field or is_id(value)):
+            self.ids.add(value)
+            self.harmless.add(value)
+            return
+        if is_secret or is_personal:
+            self.private_guids.update(ANY_GUID.findall(value.lower()))
+            self._private_tokens.add(value)
+        elif not name:
+            self.ids.update(filter(is_id, _PADDED_CODE.findall(value)))
+        value = _ORIGIN.sub("", value) if "@" in value or "://" in value else value
+        if not _DIGEST.fullmatch(value):
+            self.figures.add(value)
+        self._add_words(name, value, is_secret=is_secret, is_personal=is_personal)
+        for full_name in _FULL_NAME.findall(value) if " " in value else ():
+            if full_name[0].isupper():
+                self._add_full_name(full_name)
+                if full_name != value:
+                    self._add_words("", full_name, is_secret=False, is_personal=False)
+
+    def _add_full_name(self, full_name: str) -> None:
+        """Whatever its field is called. It is private as a whole, even if each of its words is common."""
+        for spelling in {full_name} if full_name.isascii() else {full_name, *in_ascii(full_name)}:
+            if len(words := folded_words(spelling)) > 1:
+                pairs = {*pairwise(words), (words[-1], words[0])}
+                self.pairs |= pairs
+                self.name_pairs |= pairs
+                self.words |= (made := user_names(words[0], words[-1]))
+                self.joined.add("", "", made)
+
+    def _add_words(self, name: str, value: str, *, is_secret: bool, is_personal: bool) -> None:
+        words = folded_words(value)
+        self.words.update(words)
+        self.pairs.update(pairwise(words))
+        respelt = set[str]()
+        if not value.isascii():
+            self.words.update(respelt := ascii_words(value))
+            self.pairs.update(pairwise(ascii_pieces(value)))
+            self.scripts.add(value, is_personal=is_personal)
+        self.joined.add(name, value, (*words, *respelt))
+        if len(words) <= LONG_PHRASE:
+            self.words.add("".join(words))
+            if is_secret or is_personal:
+                self.personal.update(
+                    word for word in (*words, *respelt) if len(word) > 1 and not word.isdigit()
+                )
+            if is_secret and len(words) == 1:
+                self.secret.update(words)
+
+
+@lru_cache(maxsize=1024)
+def _kind_of(name: str) -> tuple[bool, bool, bool]:
+    """Whether a field of this name holds a secret, personal data, an id."""
+    is_id_field = ID_FIELD.search(name) or _RECORD.search(name)
+    return bool(SECRET_FIELD.search(name)), bool(PERSONAL_FIELD.search(name)), bool(is_id_field)

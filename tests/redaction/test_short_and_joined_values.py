@@ -161,6 +161,10 @@ GARBLINGS = {
     "cp1252": lambda name: name.encode().decode("cp1252", errors="replace"),
     "latin-1": lambda name: name.encode().decode("latin-1"),
     "cp437": lambda name: name.encode().decode("cp437"),
+    "mac": lambda name: name.encode().decode("mac_roman"),
+    "gbk": lambda name: name.encode().decode("gbk", errors="replace"),
+    "cp932": lambda name: name.encode().decode("cp932", errors="replace"),
+    "utf-16": lambda name: name.encode("ascii", errors="ignore").decode().encode("utf-16-le").decode(),
     "ascii": lambda name: name.encode("ascii", errors="replace").decode(),
     "entities": lambda name: name.encode("ascii", errors="xmlcharrefreplace").decode(),
     "slug": lambda name: re.sub("[^a-z]+", "-", name.lower()),
@@ -192,6 +196,34 @@ def test_a_name_whose_letters_were_garbled(layout, garbling):
 )
 def test_a_full_name_in_a_field_that_is_not_named_as_one(layout, name, values):
     assert [left_of(value, layout % name) for value in values] == [""] * len(values)
+
+
+@pytest.mark.parametrize(
+    ("body", "value"),
+    [
+        ("1,Will,Page", "Will Page"),
+        ('{"firstName": "Will", "lastName": "Page"}', "will.page"),
+        ("0001LONG      BILL", "Bill Long"),
+        ('{"firstName": "Amy", "lastName": "Ng"}', "amy.ng"),
+        ('{"name": "Li Xiao Ming"}', "xiaoming.li"),
+        ('{"name": "Jürgen Müller"}', "JA14rgen MA14ller"),
+        ('{"name": "Wałęsa"}', "WaAAsa"),
+        ('{"name": "Wałęsa"}', "WaAATMsa"),
+        ('{"lastName": "Mueller"}', "Muller"),
+        ('{"lastName": "MULLER"}', "Mueller"),
+        ('{"name": "Ivan Petrov"}', "Иван Петров"),
+    ],
+)
+def test_a_name_that_the_handler_has_put_together_or_respelt(body, value):
+    assert left_of(value, body) == ""
+
+
+@pytest.mark.parametrize(
+    "text", ["订单不存在或者已经取消", "注文が見つかりません", "Заказ не найден", "l\u2019été"]
+)
+def test_an_error_in_another_language_is_not_taken_for_a_garbled_name(text):
+    error = MessageProcessingError(Category.PERMANENT_VALIDATION, text)
+    assert classify(error, body='{"name": "王小明", "street": "Søndergade"}'.encode()).message == text
 
 
 def test_a_lone_common_word_of_a_title_stays_and_so_do_accents():

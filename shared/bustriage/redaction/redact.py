@@ -20,8 +20,10 @@ _UNSAFE_TAIL = 1024
 _SHORT = 500
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
-# A byte of UTF-8 that was read as Latin-1. As a space it would split a garbled name.
+# A byte of UTF-8 that was read as Latin-1. As a space it would hide that a garbled name is one.
 _MISREAD = re.compile("(?<=[\x80-\xf4])[\x80-\x9f]")
+# UTF-16 that was read a byte at a time.
+_SPACED_OUT = re.compile(r"(?<![A-Za-z0-9])(?:[^\0](?:\0|\\x00)){2,}+")
 _own_patterns: list[re.Pattern[str]] = []
 
 
@@ -39,6 +41,7 @@ def redact(text: str, *, limit: int = MAX_TEXT, doubt: bool = False) -> str:
 
 def _scrubbed(text: str, kept: frozenset[str], doubt: bool) -> str:
     was_cut, text = len(text) > MAX_TEXT, text[:MAX_TEXT]
+    text = _SPACED_OUT.sub(lambda run: re.sub(r"\0|\\x00", "", run[0]), text)
     for secret in _configured_secrets():
         text = text.replace(secret, MASK)
     for pattern in _own_patterns:
@@ -47,7 +50,8 @@ def _scrubbed(text: str, kept: frozenset[str], doubt: bool) -> str:
     if was_cut:
         before_tail, mask, _ = text.rpartition(MASK)
         text = max(text[:-_UNSAFE_TAIL], before_tail + mask, key=len) + "…"
-    return printable(_MISREAD.sub("\ufffd", text))
+    text = _MISREAD.sub(lambda found: found[0].encode("latin-1").decode("cp1252", errors="replace"), text)
+    return printable(text)
 
 
 _remembered = lru_cache(maxsize=512)(_scrubbed)

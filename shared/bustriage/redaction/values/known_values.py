@@ -10,7 +10,7 @@ from bustriage.redaction.values.figures import Figures
 from bustriage.redaction.values.joined import JoinedWords
 from bustriage.redaction.values.message_fields import MAX_BODY, MessageFields
 from bustriage.redaction.values.scripts import OtherScripts
-from bustriage.redaction.values.spelling import ascii_pieces, in_ascii, user_names
+from bustriage.redaction.values.spelling import ascii_pieces, folded, in_ascii, user_names, without_umlauts
 from bustriage.redaction.values.words import ascii_words, folded_words
 
 LONG_PHRASE = 4
@@ -18,6 +18,8 @@ _PADDED_CODE = re.compile(r"(?:^|(?<=  ))[A-Z]{1,20}-[\d-]++(?=  |$)")
 _CAPITALISED = r"[^\W\d_a-z][^\W\d_]{1,30}+"
 # Digits may touch it, as they do in a fixed-width record.
 _FULL_NAME = re.compile(rf"(?<![^\W\d_]){_CAPITALISED}(?: {_CAPITALISED}){{1,3}}+")
+# A field of its own, in a record whose fields have no names.
+_PART_OF_A_NAME = re.compile(rf"(?:^|(?<=\d)|(?<=  )){_CAPITALISED}(?=$|\d|  )")
 ANY_GUID = re.compile(GUID)
 _DIGEST = re.compile(r"(?i)(?=\d*[a-f])[0-9a-f]{32,}")
 TOKEN = re.compile(r"\w[\w-]*+")
@@ -28,7 +30,9 @@ _RECORD = re.compile(r"(?i)(?:order|invoice|job|batch|ticket|shipment|tracking)(
 class KnownValues:
     def __init__(self, fields: MessageFields, body: bytes) -> None:
         self.ids, self.harmless, self.words = set[str](), set[str](), set[str]()
-        self.pairs, self.name_pairs = set[tuple[str, str]](), set[tuple[str, str]]()
+        self.pairs = set[tuple[str, str]]()
+        # Any two of these side by side may be a full name, even if both are common words.
+        self.name_parts = set[str]()
         # Private even if they are common words, as the surname Page is.
         self.personal, self.secret = set[str](), set[str]()
         self.private_guids, self._private_tokens = set[str](), set[str]()
@@ -40,6 +44,8 @@ class KnownValues:
         # Even if it also stands in another field, or in one whose name could not be read.
         self.ids -= self._private_tokens
         self.harmless -= self._private_tokens
+        self.name_parts |= self.personal
+        self.words.update(set(map(without_umlauts, self.name_parts)) - self.name_parts)
         for name, raw in fields.binary:
             is_secret, is_personal, _ = _kind_of(name[-64:])
             if len(raw) == 16 and (is_secret or is_personal):
@@ -63,6 +69,8 @@ class KnownValues:
         if not _DIGEST.fullmatch(value):
             self.figures.add(value)
         self._add_words(name, value, is_secret=is_secret, is_personal=is_personal)
+        if not name:
+            self.name_parts.update(map(folded, _PART_OF_A_NAME.findall(value)))
         for full_name in _FULL_NAME.findall(value) if " " in value else ():
             if full_name[0].isupper():
                 self._add_full_name(full_name)
@@ -70,12 +78,10 @@ class KnownValues:
                     self._add_words("", full_name, is_secret=False, is_personal=False)
 
     def _add_full_name(self, full_name: str) -> None:
-        """Whatever its field is called. It is private as a whole, even if each of its words is common."""
+        """Whatever its field is called."""
         for spelling in {full_name} if full_name.isascii() else {full_name, *in_ascii(full_name)}:
             if len(words := folded_words(spelling)) > 1:
-                pairs = {*pairwise(words), (words[-1], words[0])}
-                self.pairs |= pairs
-                self.name_pairs |= pairs
+                self.name_parts.update(words)
                 self.words |= (made := user_names(words[0], words[-1]))
                 self.joined.add("", "", made)
 

@@ -9,7 +9,7 @@ from bustriage.redaction.text import MASK
 from bustriage.redaction.values.known_values import ANY_GUID, LONG_PHRASE, TOKEN, KnownValues
 from bustriage.redaction.values.message_bytes import MessageBytes
 from bustriage.redaction.values.message_fields import MessageFields
-from bustriage.redaction.values.spelling import folded, unescaped
+from bustriage.redaction.values.spelling import folded, unescaped, without_umlauts
 from bustriage.redaction.values.words import ONE_CHARACTER_WORD, ONE_CHARACTER_WORDS, WORD, ascii_words
 from bustriage.redaction.vocabulary import common_share, is_common
 
@@ -45,7 +45,7 @@ class MessageWords:
         spans = [
             *self._known.figures.spans(text),
             *self._bytes.spans(text),
-            *self._known.scripts.spans(text, self._known.harmless),
+            *self._known.scripts.spans(text, self._known.harmless, has_person=bool(self._known.name_parts)),
         ]
         spans += filter(None, map(self._private_span, self._runs(text)))
         spans += (
@@ -82,17 +82,16 @@ class MessageWords:
         for match in WORD.finditer(text):
             if match[1]:
                 word = folded(match[1])
-                if (
-                    run
-                    and (last, word) not in self._known.pairs
-                    and not self._is_pair_in_bytes(run[-1], match)
-                ):
+                if run and not self._is_pair(last, word) and not self._is_pair_in_bytes(run[-1], match):
                     yield run
                     run = []
                 run.append(match)
                 last = word
         if run:
             yield run
+
+    def _is_pair(self, first: str, second: str) -> bool:
+        return (first, second) in self._known.pairs or self._known.name_parts.issuperset((first, second))
 
     def _is_pair_in_bytes(self, first: re.Match[str], second: re.Match[str]) -> bool:
         """For the scripts in which each character counts as a word."""
@@ -109,10 +108,7 @@ class MessageWords:
         return (run[0].start(), run[-1].end()) if is_private else None
 
     def _is_a_name(self, words: list[str]) -> bool:
-        lowered = [word.lower() for word in words]
-        is_known = self._known.personal.issuperset(lowered) or not self._known.name_pairs.isdisjoint(
-            pairwise(lowered)
-        )
+        is_known = any(map(self._known.name_parts.issuperset, pairwise(map(str.lower, words))))
         return is_known or all(word[0].isupper() for word in words)
 
     def _is_private(self, found: re.Match[str]) -> bool:
@@ -121,11 +117,13 @@ class MessageWords:
             word in self._known.personal and word != "redacted" and not written.islower()
         ):
             return True
-        if _is_too_short(word, found) or is_common(word):
+        if is_common(word) or (_is_too_short(word, found) and word not in self._known.personal):
             return False
         if word in self._known.words or (
             written not in self._known.field_names and self._bytes.hold(unescaped(written))
         ):
+            return True
+        if without_umlauts(word) in self._known.name_parts:
             return True
         if not written.isascii() and not self._known.words.isdisjoint(ascii_words(written)):
             return True

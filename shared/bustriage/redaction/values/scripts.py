@@ -1,4 +1,4 @@
-"""Finds what may be a message's text that is not ASCII, put into Latin letters or garbled."""
+"""Finds what may be a message's text, put into another script or garbled."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -14,7 +14,7 @@ _CONTROL = re.compile(r"[\0-\x08\x0e-\x1f]")
 _UNREADABLE = "\ufffd"
 _TOKEN = re.compile(r"""[^ "'()\[\]=:,/]+""")
 # UTF-8 is often read as one of these by mistake.
-_CODE_PAGES = ("cp1252", "latin-1", "cp1250", "cp1251", "cp437", "cp850")
+_CODE_PAGES = (*(f"cp{page}" for page in (1252, 1250, 1251, 437, 850, 932, 936, 949, 950)), "mac_roman")
 
 
 class OtherScripts:
@@ -22,10 +22,12 @@ class OtherScripts:
         text = body.decode(errors="replace")
         # Text in a code page that is not Latin has whole words that UTF-8 cannot read.
         self._has_alphabet = _UNREADABLE * 3 in text and not _CONTROL.search(text)
-        self._has_syllables, self._is_ascii = False, body.isascii()
+        self._has_syllables = False
+        in_a_code_page = body if _UNREADABLE in text else b""
+        self._letters = _special_letters(in_a_code_page.decode("cp1252", errors="ignore"))
 
     def add(self, value: str, *, is_personal: bool) -> None:
-        self._is_ascii = False
+        self._letters |= _special_letters(value)
         letters = _NOT_LATIN.findall(value)
         # Binary data reads as a few such letters by chance.
         is_text = len(letters) > 1 and _UNREADABLE not in value and not _CONTROL.search(value)
@@ -33,23 +35,32 @@ class OtherScripts:
             self._has_syllables = True
             self._has_alphabet |= not all(map(_EAST_ASIAN.match, letters))
 
-    def spans(self, text: str, kept: Collection[str]) -> Iterator[tuple[int, int]]:
+    def spans(self, text: str, kept: Collection[str], *, has_person: bool) -> Iterator[tuple[int, int]]:
         """There are too many ways to spell a name, so any that could be one of the message's counts."""
-        for start, end in name_spans(text, kept) if self._has_alphabet or self._has_syllables else ():
-            name = text[start:end]
-            if not _NOT_LATIN.search(name) and (self._has_alphabet or not _NOT_EAST_ASIAN.search(name)):
+        may_have_one = self._has_syllables or self._has_alphabet or (has_person and not text.isascii())
+        for start, end in name_spans(text, kept) if may_have_one else ():
+            if _NOT_LATIN.search(name := text[start:end]):
+                could_be = has_person and start > 0 and name.istitle()
+            else:
+                could_be = self._has_alphabet or (self._has_syllables and not _NOT_EAST_ASIAN.search(name))
+            if could_be:
                 yield start, end
-        if not self._is_ascii:
-            yield from (token.span() for token in _TOKEN.finditer(text) if _is_garbled(token[0]))
+        if self._letters:
+            yield from (token.span() for token in _TOKEN.finditer(text) if self._is_garbled(token[0]))
+
+    def _is_garbled(self, token: str) -> bool:
+        """Whether it gives one of the message's letters, once it is read as it was meant."""
+        if token.isascii():
+            readings = [entities_undone(token)]
+        else:
+            # What could not be read is taken for a byte that continues a letter.
+            parts = token.split(_UNREADABLE)
+            raw = (
+                b"\x90".join(part.encode(page, errors="replace") for part in parts) for page in _CODE_PAGES
+            )
+            readings = [each.decode(errors="ignore") for each in raw]
+        return not self._letters.isdisjoint("".join(readings).lower())
 
 
-def _is_garbled(token: str) -> bool:
-    """Whether it gives a letter that is not ASCII, once it is read as it was meant."""
-    if token.isascii():
-        readings = [entities_undone(token)]
-    else:
-        # What could not be read is taken for a byte that continues a letter.
-        parts = token.split(_UNREADABLE)
-        raw = (b"\x90".join(part.encode(page, errors="replace") for part in parts) for page in _CODE_PAGES)
-        readings = [each.decode(errors="ignore") for each in raw]
-    return any(letter.isalpha() and not letter.isascii() for letter in "".join(readings))
+def _special_letters(text: str) -> set[str]:
+    return {letter for letter in set(text.lower()) if letter.isalpha() and not letter.isascii()}

@@ -27,12 +27,19 @@ def folded(word: str) -> str:
 
 def in_ascii(text: str) -> set[str]:
     """As Latin letters are put for a system that takes no others: Müller as Mueller, or as Mller."""
-    text = unicodedata.normalize("NFC", text.lower())
-    forms = text, unicodedata.normalize("NFD", text)
+    # It may have been read in the wrong code page before that.
+    misread = (text.encode(errors="replace").decode(page, errors="ignore") for page in ("cp1252", "latin-1"))
+    forms = [unicodedata.normalize("NFKD", each) for each in (*misread, text)]
+    lowered = unicodedata.normalize("NFC", text.lower())
     return {
-        *map(text.translate, _TO_LATIN),
-        *(each.encode("ascii", errors="ignore").decode() for each in forms),
+        *map(lowered.translate, _TO_LATIN),
+        *(each.encode("ascii", errors="ignore").decode().lower() for each in (*forms, lowered)),
     }
+
+
+def without_umlauts(word: str) -> str:
+    """Mueller as Muller."""
+    return re.sub("(?<=[aou])e", "", word)
 
 
 def ascii_pieces(text: str) -> list[str]:

@@ -13,14 +13,8 @@ from bustriage.messages.message import Source
 from bustriage.messages.properties import PREFIX, read_replay
 from bustriage.messages.sessions import STOPPED, Role, role_of
 from bustriage.messages.sizes import are_too_large
-from bustriage.messages.state import OPENING, Replay
-from bustriage.operations.changes.copies import (
-    asking_for_a_receipt,
-    ending,
-    opening,
-    resubmitted,
-    stopping_at,
-)
+from bustriage.messages.state import ENDING, OPENING, Replay
+from bustriage.operations.changes.copies import opening, resubmitted, signal_to_the_app, stopping_at
 from bustriage.operations.changes.plan import Sending
 from bustriage.operations.changes.rounds import sight_of
 from bustriage.operations.letters.letter import Letter
@@ -31,8 +25,9 @@ from bustriage.sandbox.entity import Entity, Stored
 class Operator:
     def __init__(self, history: History, broker: Broker, random: Random, second: Callable[[], float]) -> None:
         self._history, self._broker, self._random, self._second = history, broker, random, second
-        # Drawing from this leaves the rest of a seed's run as it is.
+        # Drawing from these leaves the rest of a seed's run as it is.
         self._aside = Random(f"receipts {history.scenario.seed}")
+        self._changes = Random(f"changes {history.scenario.seed}")
 
     def resume(self, *, may_stop: bool) -> bool:
         """One round for every held session. False if there was none."""
@@ -103,11 +98,8 @@ class Operator:
                 and self._remove_by_another_tool(messages[0], letters)
             ):
                 return True
-            is_changing = self._aside.random() < 0.5
+            is_changing = self._changes.random() < 0.5
             broker.send(queue, opening(source, session, letters[messages[0]], is_changing=is_changing))
-            if self._aside.random() < 0.2:
-                # As from a run that leaves the session held.
-                broker.send(queue, ending(source, session))
             # The command waits for the receipt. If that is quick, this round goes on.
             broker.timers.add(
                 broker.now() + timedelta(seconds=1), partial(self._go_on, source, session, may_stop)
@@ -138,7 +130,10 @@ class Operator:
                 return True
             if each is not messages[-1] or job.skipped_at is not None:
                 self._dead(letters.pop(each).entity).remove(each)
-        broker.send(queue, asking_for_a_receipt(source, session, saw._replace(is_closing=True)))
+        broker.send(queue, signal_to_the_app(source, session, saw._replace(is_closing=True)))
+        if self._changes.random() < 0.5:
+            # As after a skip or a repair, whether or not the hold is lifted.
+            broker.send(queue, signal_to_the_app(source, session, ENDING))
         for each, letter in letters.items():
             self._dead(letter.entity).remove(each)
         return True

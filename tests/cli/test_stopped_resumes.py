@@ -227,8 +227,8 @@ def test_a_rerun_of_a_skip_does_not_go_on_without_a_second_message_that_is_gone(
     assert (bank.applied, bank.letters) == ({"a": [3]}, set())
 
 
-def leave_the_app_at_work(bank, monkeypatch):
-    """A skip is interrupted and loses its receipts. The app holds up its copies until another resume asks."""
+def leave_the_app_at_work(bank, monkeypatch, option="--skip"):
+    """A resume is interrupted and loses its receipts. The app holds up its copies until another asks."""
     bank.broken, asks = {1}, []
     bank.feed(3)
     ask = Asking.ask
@@ -243,7 +243,7 @@ def leave_the_app_at_work(bank, monkeypatch):
 
     monkeypatch.setattr(Asking, "ask", ask_and_stop)
     bank.slow = {2}
-    bank.resume("--skip", code=1)
+    bank.resume(option, code=1)
     remove_by_another_tool(bank, lambda _: True)
 
 
@@ -264,7 +264,7 @@ def test_a_rerun_that_began_with_no_letters_ends_the_first_run(open_bank, monkey
     bank = open_bank()
     leave_the_app_at_work(bank, monkeypatch)
     bank.broken = {2}
-    assert "is now held, by message m2" in bank.resume("--skip --session a", code=1).stderr
+    assert "is held again, by message m2" in bank.resume("--skip --session a", code=1).stderr
     bank.resume("--skip -o second")
     assert (bank.applied, bank.letters) == ({"a": [3]}, set())
 
@@ -278,3 +278,34 @@ def test_a_skip_needs_its_session_named_if_the_queue_is_too_long_to_read(open_ba
     assert "Name one with --session" in bank.resume("--skip", code=2).stderr
     assert "will be saved" in bank.resume("--skip --session a --dry-run").stdout
     bank.call(bank.may_go_on.set)
+
+
+@pytest.mark.parametrize("options", ["", "--session a"])
+def test_a_rerun_that_only_waits_for_the_app_says_that_the_session_is_resumed(
+    open_bank, monkeypatch, options
+):
+    bank = open_bank()
+    leave_the_app_at_work(bank, monkeypatch, "--set body.fixed=true")
+    assert "Resumed 1 of 1 session" in bank.resume(options).stdout
+    assert (bank.applied, bank.letters) == ({"a": [1, 2, 3]}, set())
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+@pytest.mark.parametrize("is_interrupted", [True, False])
+def test_a_skip_is_over_when_its_command_ends_and_not_when_the_hold_is_lifted(
+    open_bank, monkeypatch, kind, is_interrupted
+):
+    bank = open_bank(kind, instances=4)
+    bank.broken = {1, 3}
+    bank.feed(2)
+    with monkeypatch.context() as interrupted:
+        if is_interrupted:
+            interrupted.setattr(Rounds, "_end", Mock(side_effect=StoppedError))
+        bank.resume("--skip", code=int(is_interrupted))
+    remove_by_another_tool(bank, lambda _: True)
+    bank.call(bank.host.instances.restart)
+    bank.feed(2)
+    if is_interrupted:
+        assert "skipped or changed nothing" in bank.resume("--skip -o second", code=1).stdout
+    bank.resume("--skip -o second")
+    assert (bank.applied, bank.letters) == ({"a": [2, 4]}, set())

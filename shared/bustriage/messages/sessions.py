@@ -1,7 +1,8 @@
 """What the app and `bustriage sessions resume` tell each other, on messages alone.
 
 A resume sends an opening message, a copy of each of a session's letters, and then a closing message. The app
-dead-letters the first and the last as receipts, which say whether the session is held.
+dead-letters the first and the last as receipts, which say whether the session is held. After a skip or a
+repair it also sends an ending message, which gets no receipt.
 """
 
 from enum import Enum, auto
@@ -11,8 +12,8 @@ from bustriage.messages.properties import PREFIX, read_replay
 
 PARKED = "SESSION_HELD"
 RECEIPT = "SESSION_RECEIPT"
-# The subjects with which a resume says that it cannot send a message, and that it ends with the session held.
-STOPPED, ENDED = "stopped", "ended"
+# The subject with which a resume says that it cannot send a message.
+STOPPED = "stopped"
 # Of the reasons that only the broker gives, those that a session's message can get.
 _BROKERS = ("MaxDeliveryCountExceeded", "TTLExpiredException", "HeaderSizeExceeded")
 

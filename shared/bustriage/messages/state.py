@@ -61,12 +61,14 @@ class Replay(NamedTuple):
 
     saw: int
     saw_own: int
-    # It reaches no handler, and is answered with a receipt.
+    # It reaches no handler, and but for `ENDING` is answered with a receipt.
     is_closing: bool = False
 
 
 # A resume's first message, which has seen no letter. It makes sure that the hold is stored.
 OPENING = Replay(-1, -1, is_closing=True)
+# Its last, after a skip or a repair. Until then the hold lets no second message be skipped or repaired.
+ENDING = Replay(-2, -2, is_closing=True)
 
 
 class Unsent(NamedTuple):

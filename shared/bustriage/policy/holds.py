@@ -7,7 +7,7 @@ saw, and may run only if no message of the session has failed, or been turned ba
 from enum import Enum, auto
 from typing import NamedTuple
 
-from bustriage.messages.state import OPENING, Replay, Unsent
+from bustriage.messages.state import ENDING, OPENING, Replay, Unsent
 
 # A resume removes this many letters at a time, so a rerun can repeat the copies of so many.
 REMOVED_AT_ONCE = 20
@@ -107,6 +107,8 @@ class Verdict(Enum):
     PARK = auto()
     # A copy that has taken effect already.
     REPEAT = auto()
+    # A resume says that it has ended, and waits for no answer.
+    NOTED = auto()
     # For a closing message.
     LIFTED = auto()
     NOT_HELD = auto()
@@ -122,13 +124,15 @@ def arrive(hold: Hold, place: Position, key: str, replay: Replay | None) -> tupl
         if hold.is_held or not place.is_own:
             return hold.with_letter(place, blocks=False), Verdict.PARK
         return hold, Verdict.RUN
+    if replay == ENDING:
+        return hold._replace(changing=0), Verdict.NOTED
     if replay == OPENING:
         return hold._replace(is_held=True), Verdict.STILL_HELD
     is_in_turn = replay.saw >= hold.barrier
     if replay.is_closing:
         if hold.is_held and not (is_in_turn and replay.saw_own >= hold.last):
             return hold, Verdict.STILL_HELD
-        lifted = hold._replace(is_held=False, barrier=0, last=0, lifted=max(hold.lifted, replay), changing=0)
+        lifted = hold._replace(is_held=False, barrier=0, last=0, lifted=max(hold.lifted, replay))
         return lifted.waiting_for("", 0), Verdict.LIFTED if hold.is_held else Verdict.NOT_HELD
     if key in hold.replayed:
         return hold, Verdict.REPEAT

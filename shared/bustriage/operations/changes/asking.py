@@ -1,6 +1,5 @@
 """Asks the app how sessions stand, and waits for the receipts by which it answers."""
 
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 from bustriage.messages.message import Message
@@ -22,9 +21,6 @@ class Asking:
         self._destination = sender.plan.location.destination.entity
         # By session: the id of the message whose receipt is awaited.
         self.awaited: dict[str, str] = {}
-
-    def ignore_stops(self) -> None:
-        self._job = replace(self._job, stop=None)
 
     async def ask(self, message: Message) -> None:
         await self._sender.link.send(str(self._destination), message)

@@ -22,7 +22,7 @@ from bustriage.messages.properties import (
     trail_json,
     unpacked,
 )
-from bustriage.messages.sessions import ENDED, STOPPED
+from bustriage.messages.sessions import STOPPED
 from bustriage.messages.sizes import MAX_PROPERTY_BYTES, REASON_BYTES, leave_less_than, properties_size
 from bustriage.messages.state import (
     MAX_HISTORY_TEXT,
@@ -74,8 +74,8 @@ def resubmitted(
     return _with_trail(message, properties, letter, entry)
 
 
-def asking_for_a_receipt(source: Source, session: str, replay: Replay, about: str | None = None) -> Message:
-    """It opens or closes a resume, and reaches no handler."""
+def signal_to_the_app(source: Source, session: str, replay: Replay, about: str | None = None) -> Message:
+    """It opens, closes or ends a resume, and reaches no handler."""
     name, body = uuid4().hex, b"resume"
     state = RetryState(message_id=name, idempotency_key=name, resubmits=1, replay=replay)
     return Message(
@@ -89,19 +89,14 @@ def asking_for_a_receipt(source: Source, session: str, replay: Replay, about: st
 
 def opening(source: Source, session: str, first: Letter | None, *, is_changing: bool) -> Message:
     """`first` is the letter that failed, which a resume that `is_changing` is to skip or repair."""
-    message = asking_for_a_receipt(source, session, OPENING, first.identity if first else None)
+    message = signal_to_the_app(source, session, OPENING, first.identity if first else None)
     changing = prefixed(changing=first.first_sequence_number if first else 0) if is_changing else {}
     return replace(message, properties={**message.properties, **changing})
 
 
-def ending(source: Source, session: str) -> Message:
-    """It is about no letter, so a rerun that finds its receipt skips and repairs none."""
-    return replace(asking_for_a_receipt(source, session, OPENING, ENDED), subject=ENDED)
-
-
 def stopping_at(letter: Letter, source: Source, saw: Replay) -> Message:
     """It asks for a receipt, and has the session wait for a letter that cannot be sent."""
-    message = asking_for_a_receipt(source, letter.message.session_id or "", OPENING, letter.identity)
+    message = signal_to_the_app(source, letter.message.session_id or "", OPENING, letter.identity)
     unsent = compact_json(Unsent(letter.message_id, letter.first_sequence_number, saw.saw))
     return replace(message, subject=STOPPED, properties={**message.properties, **prefixed(unsent=unsent)})
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from azure.servicebus.exceptions import MessageLockLostError
 
 from bustriage.messages.sessions import STOPPED, Role, role_of
-from bustriage.messages.state import OPENING
+from bustriage.messages.state import ENDING, OPENING
 from bustriage.operations.changes.plan import Target
 from bustriage.operations.changes.repairs.readable import SENT_AS_BYTES, holds_text_or_bytes
 from bustriage.operations.changes.repairs.repair import Repair
@@ -90,7 +90,7 @@ class Resume(SendingPlan):
         # A hold may have outlived its letters, and a receipt the command that waited for it.
         named = {self.session, *at_work.names, *(each.message.session_id for each in receipts)}
         others = set(filter(None, named)) - {each.id for each in self.sessions}
-        self.sessions += map(Session, sorted(others))
+        self.sessions += (Session(name, is_being_resumed=name in at_work.names) for name in sorted(others))
         for queue in self.location.queues("dead") if self.sessions else ():
             if queue.why_unreadable or queue.partitioned:
                 why = "forwards its dead letters" if queue.why_unreadable else "is partitioned"
@@ -103,12 +103,13 @@ class Resume(SendingPlan):
         self._plan_for_the_first(namespace, openings, at_work)
 
     async def _sessions_at_work(self, namespace: Namespace) -> _AtWork:
-        """For a session that is named, its hold tells of an unfinished resume."""
-        if self.session or not self.location.has_destination:
+        if not self.location.has_destination:
             return _AtWork(set(), are_all=True)
         reading = Reading(namespace, [self.location.destination], sample=_MOST_READ)
-        names = {each.message.session_id or "" async for each in reading.letters() if each.replay}
-        return _AtWork(names, reading.is_whole)
+        sent = [each async for each in reading.letters() if each.replay not in (None, ENDING)]
+        names = {each.message.session_id or "" for each in sent}
+        # The hold of a session that is named says itself whether a skip or a repair is unfinished.
+        return _AtWork(names & {self.session}, True) if self.session else _AtWork(names, reading.is_whole)
 
     def _plan_for_the_first(self, namespace: Namespace, openings: list[Letter], at_work: _AtWork) -> None:
         """`openings` are those of the resumes that were not finished."""

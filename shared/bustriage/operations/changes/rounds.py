@@ -10,15 +10,9 @@ from typing import NamedTuple
 
 from bustriage.messages.message import Message, Source
 from bustriage.messages.sessions import STOPPED, Role, role_of
-from bustriage.messages.state import Replay
+from bustriage.messages.state import ENDING, Replay
 from bustriage.operations.changes.asking import Asking
-from bustriage.operations.changes.copies import (
-    asking_for_a_receipt,
-    ending,
-    opening,
-    resubmitted,
-    stopping_at,
-)
+from bustriage.operations.changes.copies import opening, resubmitted, signal_to_the_app, stopping_at
 from bustriage.operations.changes.repairs.readable import readable
 from bustriage.operations.changes.repairs.repair import Repair, RepairError
 from bustriage.operations.changes.sending import CopySender
@@ -60,7 +54,7 @@ class Rounds:
         self._source, self._destination = sender.plan.location.source, sender.plan.location.destination.entity
         self._first = first.letter
         self._may_go_on_without = first.skip and len(sessions) == 1
-        # The sessions that are still held, and whose holds say that a skip or a repair has not ended.
+        # The sessions whose holds say that a skip or a repair has not ended.
         self._changing = set[str]()
         self._saw = {each.id: Replay(0, 0) for each in sessions}
         self._app = Asking(sender, queues)
@@ -70,7 +64,7 @@ class Rounds:
         self._not_active: dict[str, int] = {}
         # In this run, it has come to a message that it cannot send.
         self._cut_short = set[str]()
-        self._had_letters = set[str]()
+        self._had_letters = {each.id for each in sessions if each.is_being_resumed}
         self._idle_rounds = dict.fromkeys(self._sent, 0)
         self._counted = {key for each in sessions for key in each.keys}
         self._outcome = self._job.tally.outcome = Outcome()
@@ -87,14 +81,10 @@ class Rounds:
                     await self._next_round(session, [letter for each in taken for letter in each[session]])
             deadline = deadline or clock.now() + timeout
             ready = await self._app.answered(deadline) if self._app.awaited else []
-        await self._say_that_it_has_ended(timeout)
-
-    async def _say_that_it_has_ended(self, timeout: timedelta) -> None:
-        # The app has only just answered, and a resume that has come so far is not to count as interrupted.
-        self._app.ignore_stops()
         for session in self._changing:
-            await self._app.ask(ending(self._source, session))
-        await self._remove(await self._app.all_answers(timeout))
+            # It may wait behind new messages, but it comes before the opening of any later resume.
+            ending = signal_to_the_app(self._source, session, ENDING)
+            await self._sender.link.send(str(self._destination), ending)
 
     async def _open(self, timeout: timedelta) -> None:
         """The app may know of a hold only by its letter, so none is removed until the hold is stored.
@@ -225,7 +215,7 @@ class Rounds:
                 await self._remove(to_remove)
                 return
             to_remove.append(letter)
-        await self._app.ask(asking_for_a_receipt(self._source, session, saw._replace(is_closing=True)))
+        await self._app.ask(signal_to_the_app(self._source, session, saw._replace(is_closing=True)))
         await self._remove(to_remove)
 
     def _is_the_one_that_failed(self, session: str, letter: Letter) -> bool:
@@ -268,9 +258,8 @@ class Rounds:
         return resubmitted(letter, message, self._sender.plan.sending, now, saw)
 
     def _end(self, session: str, back: list[Letter], failed: list[Letter], receipt: Letter | None) -> None:
-        if is_lifted := _says_lifted(receipt):
-            self._changing.discard(session)
-        elif receipt and receipt.number("changing"):
+        is_lifted = _says_lifted(receipt)
+        if receipt and receipt.number("changing"):
             self._changing.add(session)
         was_held = session in self._had_letters or not (receipt and receipt.own("wasHeld") is False)
         if not (was_held or failed):

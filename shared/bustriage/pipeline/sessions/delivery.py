@@ -63,9 +63,9 @@ async def _turn_away(
     match verdict:
         case None:
             return await _without_hold(received, state, order)
-        case Verdict.REPEAT:
+        case Verdict.REPEAT | Verdict.NOTED:
             record = uncalled_record(received, state, Step.COMPLETE, await settling.complete(runtime, token))
-            return replace(record, is_duplicate=True)
+            return replace(record, is_duplicate=verdict is Verdict.REPEAT)
         case Verdict.PARK:
             name = order.hold.waits_for
             earlier = f"message {printable(name)}" if name else "an earlier message"

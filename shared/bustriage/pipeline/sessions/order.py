@@ -9,7 +9,6 @@ from typing import TypeVar
 from bustriage.health.holds import SessionsRefused, StoredHold
 from bustriage.messages.message import Message, Source
 from bustriage.messages.properties import read_count, read_unsent
-from bustriage.messages.sessions import ENDED
 from bustriage.messages.state import OPENING, RetryState
 from bustriage.pipeline.attempt import Received
 from bustriage.pipeline.records.logs import log_event
@@ -132,4 +131,4 @@ def _as_told_by(resume: Message, hold: Hold) -> Hold:
         return hold.stopped_at(unsent)
     if (planned := read_count(resume.properties, "changing", digits=19)) is not None:
         return hold.about_to_be_changed(planned)
-    return hold._replace(changing=0) if resume.subject == ENDED else hold
+    return hold

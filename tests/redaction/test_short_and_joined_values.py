@@ -226,6 +226,12 @@ def test_an_error_in_another_language_is_not_taken_for_a_garbled_name(text):
     assert classify(error, body='{"name": "王小明", "street": "Søndergade"}'.encode()).message == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["Ng", "Kim", "Anna Okafor"])
+def test_a_name_in_utf_16_that_was_read_a_byte_at_a_time(encoding, name):
+    assert left_of(name.encode(encoding).decode(), json.dumps({"name": name})) == ""
+
+
 def test_a_lone_common_word_of_a_title_stays_and_so_do_accents():
     body = '{"event": "Order Created", "name": "Zoë"}'
     assert left_of("Order refusé at 25°C", body) == "Orderrefuséat25C"
@@ -238,3 +244,12 @@ def test_an_entity_with_an_endless_number_changes_no_category(body, text):
     entity = f"&#{'1' * 5000};"
     error = MessageProcessingError(Category.PERMANENT_VALIDATION, text % entity)
     assert classify(error, body=(body % entity).encode()).category is Category.PERMANENT_VALIDATION
+
+
+@pytest.mark.parametrize(
+    "value", ["AKIAIOSFODNN7EXAMPLE", "4111111111111111", "123-45-6789", "Kim", "1299.99"]
+)
+@pytest.mark.parametrize("before", ["a\0b\0", "1\0002\0", "é\x8a"])
+def test_a_value_is_not_joined_to_the_control_characters_before_it(before, value):
+    error = MessageProcessingError(Category.PERMANENT_VALIDATION, f"Bad record {before}{value} here")
+    assert classify(error, body=b'{"a": "Kim", "b": 1299.99}').message.endswith("[redacted] here")

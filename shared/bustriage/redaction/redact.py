@@ -22,8 +22,8 @@ _SHORT = 500
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
 # A byte of UTF-8 that was read as Latin-1. As a space it would hide that a garbled name is one.
 _MISREAD = re.compile("(?<=[\x80-\xf4])[\x80-\x9f]")
-# UTF-16 that was read a byte at a time.
-_SPACED_OUT = re.compile(r"(?<![A-Za-z0-9])(?:[^\0](?:\0|\\x00)){2,}+")
+# UTF-16 that was read a byte at a time. It ends before a longer word, which joining would hide.
+_SPACED_OUT = re.compile(r"(?<![A-Za-z0-9])(?:[^\0](?:\0|\\x00))+[^\0](?![.,-]?[^\W_])")
 _own_patterns: list[re.Pattern[str]] = []
 
 

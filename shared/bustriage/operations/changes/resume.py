@@ -106,8 +106,8 @@ class Resume(SendingPlan):
         if not self.location.has_destination:
             return _AtWork(set(), are_all=True)
         reading = Reading(namespace, [self.location.destination], sample=_MOST_READ)
-        sent = [each async for each in reading.letters() if each.replay not in (None, ENDING)]
-        names = {each.message.session_id or "" for each in sent}
+        sent = (each async for each in reading.letters() if each.replay not in (None, ENDING))
+        names = {each.message.session_id or "" async for each in sent}
         # The hold of a session that is named says itself whether a skip or a repair is unfinished.
         return _AtWork(names & {self.session}, True) if self.session else _AtWork(names, reading.is_whole)
 

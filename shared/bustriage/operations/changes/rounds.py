@@ -64,7 +64,7 @@ class Rounds:
         self._not_active: dict[str, int] = {}
         # In this run, it has come to a message that it cannot send.
         self._cut_short = set[str]()
-        self._had_letters = {each.id for each in sessions if each.is_being_resumed}
+        self._known_as_held = {each.id for each in sessions if each.is_being_resumed}
         self._idle_rounds = dict.fromkeys(self._sent, 0)
         self._counted = {key for each in sessions for key in each.keys}
         self._outcome = self._job.tally.outcome = Outcome()
@@ -159,7 +159,7 @@ class Rounds:
                 await self._remove([each for each in _receipts(letters) if each is not witness])
                 return
         if messages or any(each.own("wasHeld") is not False for each in letters):
-            self._had_letters.add(session)
+            self._known_as_held.add(session)
         await self._replay(session, letters, messages)
 
     async def _pass_over_what_is_gone(self, session: str, last: int) -> None:
@@ -261,7 +261,7 @@ class Rounds:
         is_lifted = _says_lifted(receipt)
         if receipt and receipt.number("changing"):
             self._changing.add(session)
-        was_held = session in self._had_letters or not (receipt and receipt.own("wasHeld") is False)
+        was_held = session in self._known_as_held or not (receipt and receipt.own("wasHeld") is False)
         if not (was_held or failed):
             self._job.tally.problems.append(OperationError(f"Session {session} was not held"))
             return
@@ -279,7 +279,7 @@ class Rounds:
         if failed:
             why = f"by message {failed[0].message_id} ({failed[0].category})"
             # Its first failure can come while this runs.
-            held = "held again" if session in self._had_letters else "now held"
+            held = "held again" if session in self._known_as_held else "now held"
             tally.problems.append(OperationError(f"Session {session} is {held}, {why}"))
         elif not is_lifted and session not in self._cut_short:
             text = f"Session {session} waits for a message that the app has not parked yet"

@@ -40,6 +40,9 @@ class JoinedWords:
                 self._parts.update(map(folded, _AFTER_A_WORD.findall(value)))
                 self._capitals.update(_CAPITALS.findall(value))
 
+    def add_user_names(self, names: Iterable[str]) -> None:
+        self._readable.update(names)
+
     def are_in(self, written: str) -> bool:
         word = folded(written)
         if word in self._parts:

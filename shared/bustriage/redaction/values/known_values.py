@@ -73,17 +73,17 @@ class KnownValues:
             self.name_parts.update(map(folded, _PART_OF_A_NAME.findall(value)))
         for full_name in _FULL_NAME.findall(value) if " " in value else ():
             if full_name[0].isupper():
-                self._add_full_name(full_name)
-                if full_name != value:
-                    self._add_words("", full_name, is_secret=False, is_personal=False)
+                self._add_full_name(full_name, is_the_whole_value=full_name == value)
 
-    def _add_full_name(self, full_name: str) -> None:
+    def _add_full_name(self, full_name: str, *, is_the_whole_value: bool) -> None:
         """Whatever its field is called."""
+        if not is_the_whole_value:
+            self._add_words("", full_name, is_secret=False, is_personal=False)
         for spelling in {full_name} if full_name.isascii() else {full_name, *in_ascii(full_name)}:
             if len(words := folded_words(spelling)) > 1:
                 self.name_parts.update(words)
                 self.words |= (made := user_names(words[0], words[-1]))
-                self.joined.add("", "", made)
+                self.joined.add_user_names(made)
 
     def _add_words(self, name: str, value: str, *, is_secret: bool, is_personal: bool) -> None:
         words = folded_words(value)

@@ -7,12 +7,12 @@ from bustriage.redaction.identifiers import FOLLOWS_A_NAME, is_id, is_program_na
 from bustriage.redaction.text import MASK
 from bustriage.redaction.vocabulary import common_share, is_common, is_ordinary
 
-_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-_LETTERS = rf"(?:[^\W\d_{_UNSPACED}]++|[\u0300-\u036f\u0900-\u0e7f])++"
+UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
+_LETTERS = rf"(?:[^\W\d_{UNSPACED}]++|[\u0300-\u036f\u0900-\u0e7f])++"
 # One word or two that are joined. Longer chains, and what touches code, are hosts and names in programs.
 _WORD = re.compile(
-    rf"(?:(?<![./\\$@%-])(?<![^\W{_UNSPACED}])|(?<=\\[nrt]))(?:[OoDd]')?({_LETTERS})"
+    rf"(?:(?<![./\\$@%-])(?<![^\W{UNSPACED}])|(?<=\\[nrt]))(?:[OoDd]')?({_LETTERS})"
     rf"(?:[._-]({_LETTERS}))?+(\d*+)(?![A-Za-z_(=\\]|[.-]\w|:[\w/:])"
 )
 _BESIDE = re.compile(r"([^\W\d_]{3,}+),? \0|\0,? ([^\W\d_]{3,}+)")
@@ -36,7 +36,8 @@ _FULL_NAME = re.compile(rf"(?:{_ALSO} ){{0,3}}\0(?: (?:\0|{_ALSO}(?!\w)))*+")
 def mask_names(text: str, kept: Collection[str]) -> str:
     """Each word is first replaced by a NUL, so that a full name can become one mask."""
     text = _WORD.sub(lambda word: "\0" if _is_name(word, kept) else word[0], text.replace("\0", " "))
-    text = _UNSPACED_RUN.sub(_known_words, text)
+    for start, end in reversed(list(unlisted_spans(text))):
+        text = f"{text[:start]}\0{text[end:]}"
     return _FULL_NAME.sub(MASK, text) if "\0" in text else text
 
 
@@ -72,12 +73,16 @@ def _is_name(match: re.Match[str], kept: Collection[str]) -> bool:
     return is_paired or not (_SENTENCE_START.search(before) and common_share(word, is_ordinary) == 1)
 
 
-def _known_words(run: re.Match[str]) -> str:
-    """Of Chinese, Japanese or Korean, listed words stay, with up to two particles between them."""
-    rest, shown, gap = run[0], "", ""
-    while rest or gap:
-        word = next(filter(is_ordinary, (rest[:size] for size in range(min(10, len(rest)), 1, -1))), "")
-        if word or not rest:
-            shown += (gap if len(gap) < 3 and all(map(is_ordinary, gap)) else "\0") + word
-        gap, rest = "" if word or not rest else gap + rest[0], rest[len(word) or 1 :]
-    return shown
+def unlisted_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Of Chinese, Japanese or Korean, all but the listed words and up to two particles between them."""
+    for run in _UNSPACED_RUN.finditer(text):
+        start, end = run.span()
+        at = start
+        while start < end:
+            size = next((n for n in range(min(10, end - at), 1, -1) if is_ordinary(text[at : at + n])), 0)
+            if not size and at < end:
+                at += 1
+                continue
+            if not (at - start < 3 and all(map(is_ordinary, text[start:at]))):
+                yield start, at
+            start = at = at + size

@@ -10,6 +10,7 @@ from bustriage.redaction.values.known_values import ANY_GUID, LONG_PHRASE, TOKEN
 from bustriage.redaction.values.message_bytes import MessageBytes
 from bustriage.redaction.values.message_fields import MessageFields
 from bustriage.redaction.values.spelling import folded, unescaped, without_umlauts
+from bustriage.redaction.values.translations import translation_spans
 from bustriage.redaction.values.words import ONE_CHARACTER_WORD, ONE_CHARACTER_WORDS, WORD, ascii_words
 from bustriage.redaction.vocabulary import common_share, is_common
 
@@ -26,7 +27,7 @@ class MessageWords:
         self._is_cut = not (is_whole and fields.is_whole)
         self._bytes = MessageBytes({raw for _, raw in fields.binary}, fields.text)
         # The stack repeats the message.
-        self._masked: dict[str, str] = {}
+        self._masked: dict[tuple[str, bool], str] = {}
         self._vouched: dict[str, frozenset[str]] = {}
         self._known = KnownValues(fields, body)
 
@@ -36,21 +37,24 @@ class MessageWords:
             self._vouched[text] = frozenset(self._known.harmless.intersection(TOKEN.findall(text)))
         return self._vouched[text]
 
-    def mask(self, text: str) -> str:
-        if text not in self._masked:
-            self._masked[text] = self._mask(text)
-        return self._masked[text]
+    def mask(self, text: str, *, is_value: bool) -> str:
+        """`is_value` is for a field of metadata, as opposed to an error's text."""
+        if (text, is_value) not in self._masked:
+            self._masked[text, is_value] = self._mask(text, is_value)
+        return self._masked[text, is_value]
 
-    def _mask(self, text: str) -> str:
+    def _mask(self, text: str, is_value: bool) -> str:
         spans = [
             *self._known.figures.spans(text),
             *self._bytes.spans(text),
-            *self._known.scripts.spans(text, self._known.harmless, has_person=bool(self._known.name_parts)),
+            *self._known.scripts.spans(text, self._known.harmless),
         ]
         spans += filter(None, map(self._private_span, self._runs(text)))
         spans += (
             found.span() for found in ANY_GUID.finditer(text) if found[0].lower() in self._known.private_guids
         )
+        if self._known.name_parts or self._is_cut:
+            spans += translation_spans(text, is_value=is_value)
         if self._is_cut:
             spans += (
                 each.span() for each in _ANY_FIGURE_OR_NAME.finditer(text) if not is_common(each[0].lower())

@@ -1,4 +1,4 @@
-"""Finds what may be a message's text, put into another script or garbled."""
+"""Finds what may be a message's text, put into Latin letters or garbled."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -35,15 +35,11 @@ class OtherScripts:
             self._has_syllables = True
             self._has_alphabet |= not all(map(_EAST_ASIAN.match, letters))
 
-    def spans(self, text: str, kept: Collection[str], *, has_person: bool) -> Iterator[tuple[int, int]]:
+    def spans(self, text: str, kept: Collection[str]) -> Iterator[tuple[int, int]]:
         """There are too many ways to spell a name, so any that could be one of the message's counts."""
-        may_have_one = self._has_syllables or self._has_alphabet or (has_person and not text.isascii())
-        for start, end in name_spans(text, kept) if may_have_one else ():
-            if _NOT_LATIN.search(name := text[start:end]):
-                could_be = has_person and start > 0 and name.istitle()
-            else:
-                could_be = self._has_alphabet or (self._has_syllables and not _NOT_EAST_ASIAN.search(name))
-            if could_be:
+        for start, end in name_spans(text, kept) if self._has_syllables or self._has_alphabet else ():
+            name = text[start:end]
+            if not _NOT_LATIN.search(name) and (self._has_alphabet or not _NOT_EAST_ASIAN.search(name)):
                 yield start, end
         if self._letters:
             yield from (token.span() for token in _TOKEN.finditer(text) if self._is_garbled(token[0]))

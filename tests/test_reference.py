@@ -263,7 +263,7 @@ def properties_of_dead_letters():
 
 def test_message_properties():
     written = {*properties_of_any_state(), *properties_of_dead_letters()}
-    of_a_resume = {"wasHeld", "lastLetter", "unsent", "changing"}
+    of_a_resume = {"wasHeld", "lastLetter", "unsent", "changing", "anySession", "changingIn"}
     names = {name.removeprefix(properties.PREFIX) for name in written} | of_a_resume
     assert listed("formats.md", "Message properties, version 1") == names
 

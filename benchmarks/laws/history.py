@@ -114,6 +114,8 @@ class Job:
     stopped_at: float | None = None
     # Those made while it was the earliest of its session on the broker.
     listings: list[Listing] = field(default_factory=list)
+    # What the app allowed, when a resume asked to skip or repair it, that an unfinished one rules out.
+    second_changes: list[str] = field(default_factory=list)
     seen_subjects: set[str | None] = field(default_factory=set)
     # The producer's properties that its handler saw with another value, or that a copy has as another type.
     altered: set[str] = field(default_factory=set)

@@ -218,6 +218,7 @@ def cost_is_linear(job: Job, history: History) -> Iterator[str]:
 
 def the_tools_tell_the_truth(job: Job, history: History) -> Iterator[str]:
     """Of its session, while it is the earliest there."""
+    yield from job.second_changes
     tampered_at = history.tampered_at.get((job.place[0], job.session), math.inf)
     for at, there, counted, named, cause in job.listings:
         said = f"at {at:.0f} s, where the listing said: {cause}"

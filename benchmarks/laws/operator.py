@@ -7,6 +7,7 @@ from datetime import timedelta
 from functools import partial
 from random import Random
 
+from benchmarks.laws.changes import Changes
 from benchmarks.laws.history import History, Job
 from benchmarks.laws.listing import note_listing
 from bustriage.messages.message import Source
@@ -28,6 +29,8 @@ class Operator:
         # Drawing from these leaves the rest of a seed's run as it is.
         self._aside = Random(f"receipts {history.scenario.seed}")
         self._changes = Random(f"changes {history.scenario.seed}")
+        self._naming = Random(f"naming {history.scenario.seed}")
+        self._unended = defaultdict[Source, Changes](Changes)
 
     def resume(self, *, may_stop: bool) -> bool:
         """One round for every held session. False if there was none."""
@@ -89,6 +92,7 @@ class Operator:
     def _replay(self, source: Source, session: str, letters: dict[Stored, Letter], *, may_stop: bool) -> bool:
         broker, queue = self._broker, _destination(source)
         messages = [each for each in letters if role_of(each.message, holds=True) is not Role.RECEIPT]
+        self._unended[source].check(letters.values())
         if not messages and [*letters.values()][-1].own("holds") is False:
             return False
         if messages and not any(map(_is_opened, letters)):
@@ -99,7 +103,12 @@ class Operator:
             ):
                 return True
             is_changing = self._changes.random() < 0.5
-            broker.send(queue, opening(source, session, letters[messages[0]], is_changing=is_changing))
+            is_named, first = self._naming.random() < 0.3, letters[messages[0]]
+            asks = opening(source, session, first, is_changing=is_changing, is_named=is_named)
+            broker.send(queue, asks)
+            if is_changing:
+                job = self._history.jobs[first.message.properties["number"]]
+                self._unended[source].begin(asks, job, is_named=is_named)
             # The command waits for the receipt. If that is quick, this round goes on.
             broker.timers.add(
                 broker.now() + timedelta(seconds=1), partial(self._go_on, source, session, may_stop)
@@ -134,6 +143,7 @@ class Operator:
         if self._changes.random() < 0.5:
             # As after a skip or a repair, whether or not the hold is lifted.
             broker.send(queue, signal_to_the_app(source, session, ENDING))
+            self._unended[source].end(session)
         for each, letter in letters.items():
             self._dead(letter.entity).remove(each)
         return True

@@ -269,15 +269,40 @@ def test_a_rerun_that_began_with_no_letters_ends_the_first_run(open_bank, monkey
     assert (bank.applied, bank.letters) == ({"a": [3]}, set())
 
 
-def test_a_skip_needs_its_session_named_if_the_queue_is_too_long_to_read(open_bank, monkeypatch):
+def interrupt_a_change_and_hold_another_session(bank, monkeypatch, option):
+    """The app finishes session a, whose receipts are then removed."""
+    bank.broken = {1, 3}
+    bank.feed(2)
+    with monkeypatch.context() as interrupted:
+        interrupted.setattr(Rounds, "_end", Mock(side_effect=StoppedError))
+        bank.resume(option, code=1)
+    remove_by_another_tool(bank, lambda _: True)
+    bank.call(bank.host.instances.restart)
+    bank.feed(2, "b")
+
+
+@pytest.mark.parametrize(("kind", "option"), [("queue", "--set body.fixed=true"), ("subscription", "--skip")])
+def test_a_rerun_spares_another_session_though_nothing_shows_the_first(open_bank, monkeypatch, kind, option):
+    bank = open_bank(kind, instances=4)
+    interrupt_a_change_and_hold_another_session(bank, monkeypatch, option)
+    before = bank.letters
+    with table_down(monkeypatch):
+        assert "could not store the hold" in bank.resume(f"{option} -o second", code=1).stderr
+    remove_by_another_tool(bank, lambda message: message.properties[REASON] == "SESSION_RECEIPT")
+    refusal = bank.resume(f"{option} -o second", code=1).stderr
+    assert "skip or repair in session a" in refusal and "Name one with --session" in refusal
+    assert (bank.letters, "b" in bank.applied) == (before, False)
+    bank.resume(f"{option} -o second --session b")
+    assert (bank.applied["b"], bank.letters) == ([4] if option == "--skip" else [3, 4], set())
+
+
+def test_a_skip_needs_no_session_named_once_the_interrupted_one_is_finished(open_bank, monkeypatch):
     bank = open_bank()
-    bank.broken, bank.slow = {1}, {2}
-    bank.feed(1)
-    bank.call(lambda: [bank.arrive("b") for _ in range(3)])
-    monkeypatch.setattr("bustriage.operations.changes.resume._MOST_READ", 2)
-    assert "Name one with --session" in bank.resume("--skip", code=2).stderr
-    assert "will be saved" in bank.resume("--skip --session a --dry-run").stdout
-    bank.call(bank.may_go_on.set)
+    interrupt_a_change_and_hold_another_session(bank, monkeypatch, "--skip")
+    assert "Resumed 1 of 1 session" in bank.resume("--session a").stdout
+    bank.settle()
+    bank.resume("--skip -o second")
+    assert (bank.applied, bank.letters) == ({"a": [2], "b": [4]}, set())
 
 
 @pytest.mark.parametrize("options", ["", "--session a"])

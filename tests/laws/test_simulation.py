@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import get_args
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -16,6 +17,7 @@ from benchmarks.laws.playing import play
 from benchmarks.laws.scenario import Outage, Queue, Route, Scenario, Use, Wave
 from bustriage.adapters.functions import invocation
 from bustriage.handlers.outbox import Outbox
+from bustriage.health.holds import Holds
 from bustriage.health.witness import Witness
 from bustriage.operations.letters.sessions import Session
 from bustriage.pipeline import finish, scheduling, settling, true_size
@@ -24,6 +26,7 @@ from bustriage.pipeline.batches import search as batch_search
 from bustriage.pipeline.calling import call, once
 from bustriage.pipeline.sessions import delivery as sessions
 from bustriage.policy import batches, decide, waits
+from bustriage.policy.holds import Hold
 from bustriage.policy.situation import Situation
 from bustriage.ports import HiddenLettersError
 from bustriage.sandbox import host
@@ -191,6 +194,14 @@ def take_an_unfinished_resumes_letters_at_their_word(patch):
     patch(Session, "is_being_resumed", property(lambda session: False, lambda session, value: None))
 
 
+def forget_the_message_that_a_skip_began_with(patch):
+    patch(Hold, "about_to_be_changed", lambda hold, planned: hold._replace(changing=planned))
+
+
+def forget_the_session_that_a_skip_began_with(patch):
+    patch(Holds, "take_turn_to_change", AsyncMock(return_value=""))
+
+
 @pytest.mark.parametrize(
     ("law", "mistake", "first"),
     [
@@ -213,6 +224,8 @@ def take_an_unfinished_resumes_letters_at_their_word(patch):
         (8, ask_for_a_turn_every_few_seconds, 412),
         (9, list_no_stop, 316),
         (9, take_an_unfinished_resumes_letters_at_their_word, 329),
+        (9, forget_the_message_that_a_skip_began_with, 95),
+        (9, forget_the_session_that_a_skip_began_with, 127),
     ],
 )
 def test_a_mistake_is_caught(law, mistake, first, monkeypatch):

@@ -21,6 +21,7 @@ from bustriage.ports import HiddenLettersError, Peeker, StoredRow
 
 VERSION = 1
 _FOR_EVER, _AFTER_LIFTING = timedelta(days=36500), timedelta(days=30)
+_CHANGING = "changing"
 
 
 class StoredHold(NamedTuple):
@@ -71,6 +72,20 @@ class Holds:
         row = await self._table.put(self._namespace, _key(session), _encode(hold), before.row, life)
         return row and StoredHold(hold, row)
 
+    async def take_turn_to_change(self, session: str) -> str:
+        """For a skip or a repair that names no session, and whose rerun could therefore come to another.
+
+        Gives the session in which such a one has not ended. If there is none, the turn is this session's.
+        """
+        while True:
+            row = await self._table.get(self._namespace, _CHANGING)
+            last = _session_in(row) or session
+            if last != session and (await self.read(last)).hold.changing:
+                return last
+            text = json.dumps({"version": VERSION, "session": session})
+            if await self._table.put(self._namespace, _CHANGING, text, row, _FOR_EVER):
+                return ""
+
     def explained(self, error: Exception) -> str:
         """Why a hold could not be read or stored, redacted."""
         if isinstance(error, TableDownError):
@@ -117,6 +132,15 @@ class Holds:
 
 def _key(session: str) -> str:
     return sha256(session.encode(errors="replace")).hexdigest()[:32]
+
+
+def _session_in(row: StoredRow | None) -> str:
+    if not (row and row.text):
+        return ""
+    with suppress(ValueError, LookupError, TypeError):
+        if (fields := json.loads(row.text))["version"] == VERSION:
+            return str(fields["session"])
+    raise NewerFormatError
 
 
 def _encode(hold: Hold) -> str:

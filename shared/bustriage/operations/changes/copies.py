@@ -87,10 +87,17 @@ def signal_to_the_app(source: Source, session: str, replay: Replay, about: str |
     )
 
 
-def opening(source: Source, session: str, first: Letter | None, *, is_changing: bool) -> Message:
-    """`first` is the letter that failed, which a resume that `is_changing` is to skip or repair."""
+def opening(
+    source: Source, session: str, first: Letter | None, *, is_changing: bool, is_named: bool
+) -> Message:
+    """`first` is the letter that failed, which a resume that `is_changing` is to skip or repair.
+
+    `is_named` is whether its user named the session.
+    """
     message = signal_to_the_app(source, session, OPENING, first.identity if first else None)
-    changing = prefixed(changing=first.first_sequence_number if first else 0) if is_changing else {}
+    if not is_changing:
+        return message
+    changing = prefixed(changing=first.first_sequence_number if first else 0, anySession=not is_named or None)
     return replace(message, properties={**message.properties, **changing})
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import NamedTuple
 
 from azure.servicebus.exceptions import MessageLockLostError
 
@@ -28,13 +27,6 @@ from bustriage.operations.progress import Job
 
 # Of the messages that wait for the app.
 _MOST_READ = 2000
-
-
-class _AtWork(NamedTuple):
-    """The sessions in which the app has yet to take what a resume sent. Their receipts may be gone."""
-
-    names: set[str]
-    are_all: bool
 
 
 @dataclass(kw_only=True)
@@ -88,9 +80,9 @@ class Resume(SendingPlan):
             )
         self.sessions = found.troubled()
         # A hold may have outlived its letters, and a receipt the command that waited for it.
-        named = {self.session, *at_work.names, *(each.message.session_id for each in receipts)}
+        named = {self.session, *at_work, *(each.message.session_id for each in receipts)}
         others = set(filter(None, named)) - {each.id for each in self.sessions}
-        self.sessions += (Session(name, is_being_resumed=name in at_work.names) for name in sorted(others))
+        self.sessions += (Session(name, is_being_resumed=name in at_work) for name in sorted(others))
         for queue in self.location.queues("dead") if self.sessions else ():
             if queue.why_unreadable or queue.partitioned:
                 why = "forwards its dead letters" if queue.why_unreadable else "is partitioned"
@@ -102,16 +94,16 @@ class Resume(SendingPlan):
         openings = [each for each in receipts if each.replay == OPENING and each.message.subject != STOPPED]
         self._plan_for_the_first(namespace, openings, at_work)
 
-    async def _sessions_at_work(self, namespace: Namespace) -> _AtWork:
+    async def _sessions_at_work(self, namespace: Namespace) -> set[str]:
+        """Those in which the app has yet to take what a resume sent. Their receipts may be gone."""
         if not self.location.has_destination:
-            return _AtWork(set(), are_all=True)
+            return set()
         reading = Reading(namespace, [self.location.destination], sample=_MOST_READ)
         sent = (each async for each in reading.letters() if each.replay not in (None, ENDING))
         names = {each.message.session_id or "" async for each in sent}
-        # The hold of a session that is named says itself whether a skip or a repair is unfinished.
-        return _AtWork(names & {self.session}, True) if self.session else _AtWork(names, reading.is_whole)
+        return names & {self.session} if self.session else names
 
-    def _plan_for_the_first(self, namespace: Namespace, openings: list[Letter], at_work: _AtWork) -> None:
+    def _plan_for_the_first(self, namespace: Namespace, openings: list[Letter], at_work: set[str]) -> None:
         """`openings` are those of the resumes that were not finished."""
         failed = [each.first for each in self.sessions if each.first]
         self.notes += (
@@ -121,7 +113,7 @@ class Resume(SendingPlan):
             self.notes.append(HOOK_HAS_RUN.format(hooked))
         if not self.skip and (unreadable := sum(map(holds_text_or_bytes, failed))):
             self.notes.append(SENT_AS_BYTES.format(unreadable))
-        if openings or at_work.names:
+        if openings or at_work:
             self.notes.append("An earlier resume was not finished. What it has sent is not in these counts.")
         if not (self.skip or self.change):
             return
@@ -137,11 +129,8 @@ class Resume(SendingPlan):
         session, name = failed[0].message.session_id, failed[0].identity
         began_with = {_first_of(each, failed[0]) for each in openings if each.message.session_id == session}
         unfinished = [] if began_with else [each.message.session_id for each in openings]
-        if others := [each for each in (*unfinished, *sorted(at_work.names)) if each != session]:
+        if others := [each for each in (*unfinished, *sorted(at_work)) if each != session]:
             text = f"A resume of session {others[0]} was not finished, and {session} is held too"
-            raise OperationError(text, Remedy.CHOOSE_ONE_SESSION)
-        if not at_work.are_all:
-            text = "Too many messages wait for the app to tell whether an earlier resume was finished"
             raise OperationError(text, Remedy.CHOOSE_ONE_SESSION)
         if openings and began_with != {name}:
             # The same command, run again, must not drop a message that its user has not heard of.
@@ -171,7 +160,7 @@ class Resume(SendingPlan):
                 locks = await stack.enter_async_context(Locks.on(namespace, queue))
                 queues.append(SessionLetters(namespace, queue, locks, sender.job, names))
             try:
-                first = ForTheFirst(self._first, self.file, self.change, self.skip)
+                first = ForTheFirst(self._first, self.file, self.change, self.skip, bool(self.session))
                 await Rounds(sender, queues, self.sessions, first).run(self.timeout)
             except MessageLockLostError:
                 raise OperationError("The lock on a letter was lost", Remedy.DO_THE_REST) from None

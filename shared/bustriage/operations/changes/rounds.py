@@ -38,6 +38,8 @@ class ForTheFirst(NamedTuple):
     change: Repair | None
     # It also lets a resume go on without a failed message that is gone.
     skip: bool
+    # Whether its user named the session. If not, a rerun may come to another.
+    is_named: bool
 
 
 class Rounds:
@@ -91,10 +93,14 @@ class Rounds:
 
         The receipts stay until the end, and so tell a rerun which message this run began with.
         """
+        is_named = self._for_the_first.is_named
         for session in self._sessions.values():
             if session.awaits_a_message:
                 is_changing = self._may_go_on_without or bool(self._first and session.first)
-                await self._app.ask(opening(self._source, session.id, session.first, is_changing=is_changing))
+                asks = opening(
+                    self._source, session.id, session.first, is_changing=is_changing, is_named=is_named
+                )
+                await self._app.ask(asks)
         receipts = await self._app.all_answers(timeout)
         self._openings = {each.message.session_id: each for each in receipts}
         if ignored := [each for each in receipts if each.own("wasHeld") is False]:
@@ -102,6 +108,13 @@ class Rounds:
             raise OperationError("The app does not hold these sessions", Remedy.RESUBMIT_INSTEAD)
         if unstored := [each.message.session_id for each in receipts if not each.own("wasHeld")]:
             raise OperationError(f"The app could not store the hold of {unstored[0]}", Remedy.DO_THE_REST)
+        if refused := next((each for each in receipts if each.own("changingIn")), None):
+            await self._remove(receipts)
+            text = (
+                f"The app has not heard the end of a skip or repair in session {refused.own('changingIn')}, "
+                f"and {refused.message.session_id} is held too"
+            )
+            raise OperationError(text, Remedy.CHOOSE_ONE_SESSION)
         for receipt in receipts:
             self._keep_to_the_earlier_change(self._sessions[receipt.message.session_id or ""], receipt)
 
@@ -229,7 +242,7 @@ class Rounds:
         return bool(letters) and letters[-1].identity == self._first
 
     async def _send(self, session: str, letter: Letter, saw: Replay) -> None:
-        _, path, change, skip = self._for_the_first
+        _, path, change, skip, _ = self._for_the_first
         tally, key = self._job.tally, letter.idempotency_key
         await self._sender.wait_turn(self._locks)
         is_first = letter.identity == self._first
@@ -261,6 +274,7 @@ class Rounds:
         is_lifted = _says_lifted(receipt)
         if receipt and receipt.number("changing"):
             self._changing.add(session)
+            self._known_as_held.add(session)
         was_held = session in self._known_as_held or not (receipt and receipt.own("wasHeld") is False)
         if not (was_held or failed):
             self._job.tally.problems.append(OperationError(f"Session {session} was not held"))

@@ -71,16 +71,20 @@ async def _turn_away(
             earlier = f"message {printable(name)}" if name else "an earlier message"
             text = f"It was parked behind {earlier} of its session, which was dead-lettered"
             return await _bury(received, state, Step.PARK, PARKED, text, **_awaited(order.hold))
-    return await _give_receipt(received, state, verdict, order.hold)
+    return await _give_receipt(received, state, verdict, order.hold, order.changing_in)
 
 
-async def _give_receipt(received: Received, state: RetryState, verdict: Verdict, hold: Hold) -> Record:
+async def _give_receipt(
+    received: Received, state: RetryState, verdict: Verdict, hold: Hold, changing_in: str = ""
+) -> Record:
     is_lifted = verdict is not Verdict.STILL_HELD
     text = "The session is resumed" if is_lifted else "The session was still held when a resume asked"
     step = Step.RESUME if is_lifted else Step.PARK
     was_held = verdict is not Verdict.NOT_HELD
     marks = _awaited(hold) | {"holds": not is_lifted, "wasHeld": was_held, "lastLetter": hold.last_own}
-    return await _bury(received, state, step, RECEIPT, text, **marks, changing=hold.changing)
+    return await _bury(
+        received, state, step, RECEIPT, text, **marks, changing=hold.changing, changingIn=changing_in
+    )
 
 
 def _awaited(hold: Hold) -> dict[str, str | int]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from bustriage.health.holds import SessionsRefused, StoredHold
 from bustriage.messages.message import Message, Source
-from bustriage.messages.properties import read_count, read_unsent
+from bustriage.messages.properties import PREFIX, read_count, read_unsent
 from bustriage.messages.state import OPENING, RetryState
 from bustriage.pipeline.attempt import Received
 from bustriage.pipeline.records.logs import log_event
@@ -41,6 +41,9 @@ class SessionOrder:
         # Why the hold could not be read or stored.
         self.problem = ""
         self.are_letters_hidden = False
+        # For the opening of a resume that names no session: another, whose skip or repair has not ended.
+        self.changing_in = ""
+        self._needs_a_turn = state.replay == OPENING and PREFIX + "anySession" in delivery.message.properties
 
     @property
     def hold(self) -> Hold:
@@ -109,6 +112,9 @@ class SessionOrder:
                     hold = hold._replace(as_of=max(hold.as_of, self._enqueued_at))
                 self._stored = None
                 if stored := await self._holds.write(received.session, hold, before):
+                    # After the hold, so that of two sessions which ask at once, the later sees the other's.
+                    if self._needs_a_turn:
+                        self.changing_in = await self._holds.take_turn_to_change(received.session)
                     self._stored = stored
                     return answer
                 # Whoever else wrote it may have the session by now.

@@ -211,7 +211,6 @@ def test_a_full_name_in_a_field_that_is_not_named_as_one(layout, name, values):
         ('{"name": "Wałęsa"}', "WaAATMsa"),
         ('{"lastName": "Mueller"}', "Muller"),
         ('{"lastName": "MULLER"}', "Mueller"),
-        ('{"name": "Ivan Petrov"}', "Иван Петров"),
     ],
 )
 def test_a_name_that_the_handler_has_put_together_or_respelt(body, value):

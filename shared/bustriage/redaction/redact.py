@@ -32,15 +32,11 @@ def redact(text: str, *, limit: int = MAX_TEXT, doubt: bool = False) -> str:
 
     Pass `doubt` for text that someone else wrote. Whatever may be data is then masked too.
     """
-    return _redacted(text, limit, doubt=doubt, is_value=False)
-
-
-def _redacted(text: str, limit: int, *, doubt: bool, is_value: bool) -> str:
     values = active_values.get()
     kept = values.words.vouched_for(text[:MAX_TEXT]) if values else frozenset()
     # In an outage the same few short texts come again and again.
     text = (_remembered if len(text) <= _SHORT else _scrubbed)(text, kept, doubt)
-    return shorten(values.words.mask(text, is_value=is_value) if values else text, limit)
+    return shorten(values.words.mask(text) if values else text, limit)
 
 
 def _scrubbed(text: str, kept: frozenset[str], doubt: bool) -> str:
@@ -94,8 +90,8 @@ def redact_field(name: str, value: object, limit: int = MAX_FIELD_TEXT) -> Scala
         return MASK
     if isinstance(value, bool | float) or (isinstance(value, int) and abs(value) < 10**12):
         values = active_values.get()
-        return MASK if values and MASK in values.words.mask(str(+value), is_value=True) else value
-    text = _redacted(text_of(value), limit, doubt=name.endswith(("url", "path")), is_value=True)
+        return MASK if values and MASK in values.words.mask(str(+value)) else value
+    text = redact(text_of(value), limit=limit, doubt=name.endswith(("url", "path")))
     # A long number may be a card's.
     return value if isinstance(value, int) and abs(value) < 2**63 and text == str(value) else text
 

@@ -1,7 +1,7 @@
 """Sorts the values of a message into its ids, its words, and those words that are private in any case."""
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from uuid import UUID
 
@@ -12,6 +12,7 @@ from bustriage.redaction.values.message_fields import MAX_BODY, MessageFields
 from bustriage.redaction.values.scripts import OtherScripts
 from bustriage.redaction.values.spelling import ascii_pieces, folded, in_ascii, user_names, without_umlauts
 from bustriage.redaction.values.words import ascii_words, folded_words
+from bustriage.redaction.vocabulary import is_common
 
 LONG_PHRASE = 4
 _PADDED_CODE = re.compile(r"(?:^|(?<=  ))[A-Z]{1,20}-[\d-]++(?=  |$)")
@@ -50,6 +51,11 @@ class KnownValues:
             is_secret, is_personal, _ = _kind_of(name[-64:])
             if len(raw) == 16 and (is_secret or is_personal):
                 self.private_guids |= {str(UUID(bytes=raw)), str(UUID(bytes_le=raw))}
+
+    @cached_property
+    def may_have_a_name(self) -> bool:
+        """Whatever its field is called, and however it is written."""
+        return bool(self.name_parts) or any(each.isalpha() and not is_common(each) for each in self.words)
 
     def _add(self, name: str, value: str) -> None:
         is_secret, is_personal, is_id_field = _kind_of(name[-64:])

@@ -17,6 +17,7 @@ from bustriage.redaction.vocabulary import common_share, is_common
 # What may be private although it is no uncommon word: an amount or a date, and a name in short words.
 _ANY_FIGURE_OR_NAME = re.compile(rf"\b\d++(?:[.,]\d++)++|[{ONE_CHARACTER_WORDS}]{{2,}}+")
 _PART_OF_A_CODE = re.compile(r"(?<=\w[-_./])[a-z]{2}|[a-z]{2}[-_./]\w|[A-Z]{2}-\d")
+_LETTER_BY_LETTER = re.compile(r"(?<![\w'])'?(?:[^\W\d_](?:', '(?: ', ')?|[ ,.-] ?)){2,}[^\W\d_](?!\w)'?")
 _HOST = re.compile(rf"(?<![\w.@-])((?:[\w-]{{1,63}}+\.){{0,8}}?)({DOMAIN})(?!\.\w)")
 
 
@@ -27,7 +28,7 @@ class MessageWords:
         self._is_cut = not (is_whole and fields.is_whole)
         self._bytes = MessageBytes({raw for _, raw in fields.binary}, fields.text)
         # The stack repeats the message.
-        self._masked: dict[tuple[str, bool], str] = {}
+        self._masked: dict[str, str] = {}
         self._vouched: dict[str, frozenset[str]] = {}
         self._known = KnownValues(fields, body)
 
@@ -37,13 +38,12 @@ class MessageWords:
             self._vouched[text] = frozenset(self._known.harmless.intersection(TOKEN.findall(text)))
         return self._vouched[text]
 
-    def mask(self, text: str, *, is_value: bool) -> str:
-        """`is_value` is for a field of metadata, as opposed to an error's text."""
-        if (text, is_value) not in self._masked:
-            self._masked[text, is_value] = self._mask(text, is_value)
-        return self._masked[text, is_value]
+    def mask(self, text: str) -> str:
+        if text not in self._masked:
+            self._masked[text] = self._mask(text)
+        return self._masked[text]
 
-    def _mask(self, text: str, is_value: bool) -> str:
+    def _mask(self, text: str) -> str:
         spans = [
             *self._known.figures.spans(text),
             *self._bytes.spans(text),
@@ -53,8 +53,9 @@ class MessageWords:
         spans += (
             found.span() for found in ANY_GUID.finditer(text) if found[0].lower() in self._known.private_guids
         )
-        if self._known.name_parts or self._is_cut:
-            spans += translation_spans(text, is_value=is_value)
+        if (translated := list(translation_spans(text))) and (self._is_cut or self._known.may_have_a_name):
+            spans += translated
+        spans += (each.span() for each in _LETTER_BY_LETTER.finditer(text) if self._spells_a_value(each[0]))
         if self._is_cut:
             spans += (
                 each.span() for each in _ANY_FIGURE_OR_NAME.finditer(text) if not is_common(each[0].lower())
@@ -74,6 +75,9 @@ class MessageWords:
                 parts += [text[done:start], MASK[1:-1] if start in subdomains else MASK]
                 done = end
         return "".join(parts) + text[done:]
+
+    def _spells_a_value(self, letters: str) -> bool:
+        return MASK in self.mask("".join(filter(str.isalpha, letters)))
 
     def _is_an_id(self, text: str) -> bool:
         return text.lower() not in self._known.private_guids and (

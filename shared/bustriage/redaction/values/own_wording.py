@@ -3,28 +3,23 @@
 import ast
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
 
-# A shorter text that stands alone may be a name in a table.
-_SENTENCE = 25
-_PLACEHOLDER = re.compile(r"\{[^{}\"']{0,40}+\}|%(?:\(\w++\))?[sdr]")
-
-
-class Wording(NamedTuple):
-    # Parts of sentences, which a value may stand between or beside.
-    pieces: frozenset[str]
-    texts: frozenset[str]
+# In letters. What is shorter may be a syllable.
+_WORD = 4
+# A template's placeholder, or a line's end.
+_BETWEEN_PIECES = re.compile(r"\{[^{}\"']{0,40}+\}|%(?:\(\w++\))?[sdr]|\$\w++|[\r\n\t]")
 
 
-def own_wording() -> list[Wording]:
+def own_wording() -> Iterator[str]:
     """Of each loaded module that is no library, or is one that words errors for bustriage."""
-    files = (_own_file(name, module) for name, module in sys.modules.copy().items())
-    return [_wording_in(file) for file in files if file.endswith(".py")]
+    for name, module in sys.modules.copy().items():
+        if (file := _own_file(name, module)).endswith(".py"):
+            yield from _wording_in(file)
 
 
 def _own_file(name: str, module: object) -> str:
@@ -36,30 +31,21 @@ def _own_file(name: str, module: object) -> str:
 
 
 @cache
-def _wording_in(file: str) -> Wording:
+def _wording_in(file: str) -> frozenset[str]:
     nodes = list[ast.AST]()
     with suppress(OSError, SyntaxError, ValueError, RecursionError):
         if not (source := Path(file).read_bytes()).isascii():
             nodes += ast.walk(ast.parse(source))
-    texts = set(_texts(nodes))
-    wording = {text for text in texts if len(text) >= _SENTENCE or _PLACEHOLDER.search(text)}
-    wording.update(text for node in nodes for text in _texts(_worded_in(node)))
-    pieces = (line for text in wording for piece in _PLACEHOLDER.split(text) for line in piece.splitlines())
-    return Wording(frozenset(pieces), frozenset(map(str.strip, texts)))
+    tables = (node for node in nodes if isinstance(node, ast.Dict | ast.List | ast.Tuple | ast.Set))
+    # A table of syllables could spell any name.
+    syllables = {
+        id(each) for table in tables for each in ast.iter_child_nodes(table) if len(_text(each)) < _WORD
+    }
+    texts = (_text(node) for node in nodes if id(node) not in syllables)
+    pieces = (piece for text in texts for piece in _BETWEEN_PIECES.split(text) if not piece.isascii())
+    # Without its spaces, a short one could be found inside a name.
+    return frozenset(each.strip() if len(each.strip()) >= _WORD else each for each in pieces if len(each) > 1)
 
 
-def _worded_in(node: ast.AST) -> Iterable[ast.AST]:
-    """What it joins, names as a constant, or gives as an error's metadata."""
-    match node:
-        case ast.JoinedStr() | ast.BinOp() | ast.AugAssign():
-            return ast.iter_child_nodes(node)
-        case ast.Assign(targets=[ast.Name(name)]) | ast.AnnAssign(target=ast.Name(name)) if name.isupper():
-            return ast.iter_child_nodes(node)
-        case ast.keyword(arg="metadata", value=ast.Dict() as fields):
-            return ast.iter_child_nodes(fields)
-    return ()
-
-
-def _texts(nodes: Iterable[ast.AST]) -> Iterator[str]:
-    values = (node.value for node in nodes if isinstance(node, ast.Constant))
-    return (value for value in values if isinstance(value, str) and not value.isascii())
+def _text(node: ast.AST) -> str:
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""

@@ -3,8 +3,15 @@
 import html
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator
 from urllib.parse import unquote_to_bytes
 
+NOT_LATIN = re.compile(r"[^\W\d_\0-\u02ff\u1e00-\u1eff]")
+UNREADABLE = "\ufffd"
+MAYBE_GARBLED = re.compile(r"""[^ "'()\[\]=:,/]+""")
+# UTF-8 is often read as one of these by mistake.
+WESTERN_CODE_PAGES = "cp1252", "cp1250", "cp437", "cp850", "mac_roman"
+CODE_PAGES = (*WESTERN_CODE_PAGES, "cp1251", "cp932", "cp936", "cp949", "cp950")
 _LONGEST_WORD = 1000
 # For a word of so many letters. A longer one loses three.
 _STEMS = {1: 1, 2: 2, 3: 2, 4: 3, 5: 3, 6: 4}
@@ -70,6 +77,17 @@ def stem_of(word: str) -> str:
     if len(word) < 4 and word.isascii():
         return word
     return word[: max(len(word) - 3, _STEMS.get(len(word), 0))]
+
+
+def readings(token: str, code_pages: Iterable[str]) -> Iterator[str]:
+    """What it may have been before it was escaped, or read in the wrong code page."""
+    if token.isascii():
+        yield unescaped(entities_undone(token))
+        return
+    for page in code_pages:
+        # What could not be read is taken for a byte that continues a letter.
+        parts = (part.encode(page, errors="replace") for part in token.split(UNREADABLE))
+        yield b"\x90".join(parts).decode(errors="ignore")
 
 
 def unescaped(word: str) -> str:

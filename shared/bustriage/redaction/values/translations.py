@@ -5,30 +5,36 @@ from collections.abc import Iterator
 
 from bustriage.redaction.names import UNSPACED, unlisted_spans
 from bustriage.redaction.values.own_wording import own_wording
+from bustriage.redaction.values.spelling import MAYBE_GARBLED, NOT_LATIN, WESTERN_CODE_PAGES, readings
 from bustriage.redaction.vocabulary import is_common, is_ordinary
 
-_LATIN = r"\0-\u02ff\u1e00-\u1eff"
 # Accents, and the vowel signs of the scripts from Hebrew to Burmese.
 _MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u109f"
-_ESCAPED = r"\\u(?!0[0-2]|1e|2)[0-9a-fA-F]{4}"
-_LETTER = rf"[^\W\d_{_LATIN}{UNSPACED}]"
-_SPACED_WORD = re.compile(rf"(?:{_LETTER}|{_ESCAPED})(?:{_LETTER}|{_ESCAPED}|[{_MARKS}])++")
+_LETTER = rf"(?![{UNSPACED}]){NOT_LATIN.pattern}"
+_SPACED_WORD = re.compile(rf"{_LETTER}(?:{_LETTER}|[{_MARKS}])++")
+_NOT_PLAIN = re.compile(r"[^\0-\x7f]|[%&\\]")
 
 
-def translation_spans(text: str, *, is_value: bool) -> Iterator[tuple[int, int]]:
+def translation_spans(text: str) -> Iterator[tuple[int, int]]:
     """There are too many ways to spell a name, so any word counts that is neither listed nor the app's."""
-    if not any(_unlisted(text)):
-        return
-    wording, rest = own_wording(), f" {text} "
-    # Any text of the source may be a whole error, but as a value it may be a name from a table.
-    if not is_value and any(text in each.texts for each in wording):
-        return
-    # Single letters could spell the name itself.
-    pieces = {piece for each in wording for piece in each.pieces if len(piece) > 1 and piece in rest}
-    shown = list(rest)
-    for found in (found for piece in pieces for found in re.finditer(re.escape(piece), rest)):
-        shown[found.start() : found.end()] = " " * len(found[0])
-    yield from _unlisted("".join(shown[1:-1]))
+    if _NOT_PLAIN.search(text):
+        yield from (token.span() for token in MAYBE_GARBLED.finditer(text) if _hides_a_script(token[0]))
+    if not text.isascii() and any(_unlisted(text)):
+        yield from _unlisted(_without_own_wording(text))
+
+
+def _hides_a_script(token: str) -> bool:
+    """Whether it gives two letters that are not Latin, once it is read as it was meant."""
+    return any(len(NOT_LATIN.findall(each)) > 1 for each in readings(token, WESTERN_CODE_PAGES))
+
+
+def _without_own_wording(text: str) -> str:
+    # A piece may begin or end with a space that the text has lost.
+    left = list(text := f" {text} ")
+    for piece in {piece for piece in own_wording() if piece in text}:
+        for found in re.finditer(re.escape(piece), text):
+            left[found.start() : found.end()] = " " * len(piece)
+    return "".join(left[1:-1])
 
 
 def _unlisted(text: str) -> Iterator[tuple[int, int]]:

@@ -222,8 +222,27 @@ def test_a_rerun_of_a_skip_does_not_go_on_without_a_second_message_that_is_gone(
         interrupted.setattr(Rounds, "_end", Mock(side_effect=StoppedError))
         bank.resume("--skip", code=1)
     remove_by_another_tool(bank, lambda message: message.properties[REASON] != "SESSION_HELD")
-    assert "waits for message m2" in bank.resume("--skip", code=1).stderr
+    refusal = bank.resume("--skip", code=1)
+    assert "waits for message m2" in refusal.stderr and "began with another message" in refusal.stdout
     bank.resume("--skip")
+    assert (bank.applied, bank.letters) == ({"a": [3]}, set())
+
+
+@pytest.mark.parametrize("kind", ["queue", "subscription"])
+@pytest.mark.parametrize("second", ["was parked", "came later"])
+def test_nor_does_it_when_every_letter_is_gone(open_bank, monkeypatch, kind, second):
+    bank = open_bank(kind)
+    bank.broken = {1, 2}
+    bank.feed(2 if second == "was parked" else 1)
+    with monkeypatch.context() as interrupted:
+        interrupted.setattr(Rounds, "_end", Mock(side_effect=StoppedError))
+        bank.resume("--skip --session a", code=1)
+    bank.feed(second == "came later")
+    remove_by_another_tool(bank, lambda _: True)
+    assert "waits for message m2" in bank.resume("--skip --session a", code=1).stderr
+    bank.feed(1)
+    assert bank.applied == {}
+    bank.resume("--skip --session a")
     assert (bank.applied, bank.letters) == ({"a": [3]}, set())
 
 
@@ -290,7 +309,7 @@ def test_a_rerun_spares_another_session_though_nothing_shows_the_first(open_bank
         assert "could not store the hold" in bank.resume(f"{option} -o second", code=1).stderr
     remove_by_another_tool(bank, lambda message: message.properties[REASON] == "SESSION_RECEIPT")
     refusal = bank.resume(f"{option} -o second", code=1).stderr
-    assert "skip or repair in session a" in refusal and "Name one with --session" in refusal
+    assert "in session a. Resuming a ends it. Name one with --session" in refusal
     assert (bank.letters, "b" in bank.applied) == (before, False)
     bank.resume(f"{option} -o second --session b")
     assert (bank.applied["b"], bank.letters) == ([4] if option == "--skip" else [3, 4], set())

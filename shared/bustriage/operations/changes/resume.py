@@ -9,10 +9,11 @@ from azure.servicebus.exceptions import MessageLockLostError
 
 from bustriage.messages.sessions import STOPPED, Role, role_of
 from bustriage.messages.state import ENDING, OPENING
+from bustriage.operations.changes.one_change import ForTheFirst
 from bustriage.operations.changes.plan import Target
 from bustriage.operations.changes.repairs.readable import SENT_AS_BYTES, holds_text_or_bytes
 from bustriage.operations.changes.repairs.repair import Repair
-from bustriage.operations.changes.rounds import ForTheFirst, Rounds
+from bustriage.operations.changes.rounds import Rounds
 from bustriage.operations.changes.sending import HOOK_HAS_RUN, CopySender, SendingPlan
 from bustriage.operations.letters.display import diff
 from bustriage.operations.letters.letter import Letter

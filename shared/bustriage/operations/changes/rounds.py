@@ -5,16 +5,15 @@ from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
-from pathlib import Path
-from typing import NamedTuple
 
 from bustriage.messages.message import Message, Source
 from bustriage.messages.sessions import STOPPED, Role, role_of
 from bustriage.messages.state import ENDING, Replay
 from bustriage.operations.changes.asking import Asking
-from bustriage.operations.changes.copies import opening, resubmitted, signal_to_the_app, stopping_at
+from bustriage.operations.changes.copies import resubmitted, signal_to_the_app, stopping_at
+from bustriage.operations.changes.one_change import ForTheFirst, OneChange, refusal_of_another_session
 from bustriage.operations.changes.repairs.readable import readable
-from bustriage.operations.changes.repairs.repair import Repair, RepairError
+from bustriage.operations.changes.repairs.repair import RepairError
 from bustriage.operations.changes.sending import CopySender
 from bustriage.operations.letters.export import ExportFile, digest
 from bustriage.operations.letters.letter import Letter
@@ -29,19 +28,6 @@ from bustriage.policy.holds import REMOVED_AT_ONCE
 _MOST_IDLE_ROUNDS = 3
 
 
-class ForTheFirst(NamedTuple):
-    """What is done to the message that failed. If anything is, it is saved to the file."""
-
-    # The letter's identity, if there is one to skip or change.
-    letter: str | None
-    file: Path | None
-    change: Repair | None
-    # It also lets a resume go on without a failed message that is gone.
-    skip: bool
-    # Whether its user named the session. If not, a rerun may come to another.
-    is_named: bool
-
-
 class Rounds:
     """Messages that arrive meanwhile are parked, and go in the next round."""
 
@@ -49,15 +35,12 @@ class Rounds:
         self, sender: CopySender, queues: list[SessionLetters], sessions: list[Session], first: ForTheFirst
     ) -> None:
         self._sender, self._queues, self._job = sender, queues, sender.job
-        self._sessions, self._for_the_first = {each.id: each for each in sessions}, first
+        self._sessions = {each.id: each for each in sessions}
+        self._change = OneChange(first, sessions, self._job.tally.notes)
         self._locks = queues[0].locks
         for queue in queues:
             queue.locks.kept_together = [each.locks for each in queues]
         self._source, self._destination = sender.plan.location.source, sender.plan.location.destination.entity
-        self._first = first.letter
-        self._may_go_on_without = first.skip and len(sessions) == 1
-        # The sessions whose holds say that a skip or a repair has not ended.
-        self._changing = set[str]()
         self._saw = {each.id: Replay(0, 0) for each in sessions}
         self._app = Asking(sender, queues)
         # By session: the messages that were sent.
@@ -83,7 +66,7 @@ class Rounds:
                     await self._next_round(session, [letter for each in taken for letter in each[session]])
             deadline = deadline or clock.now() + timeout
             ready = await self._app.answered(deadline) if self._app.awaited else []
-        for session in self._changing:
+        for session in self._change.unended:
             # It may wait behind new messages, but it comes before the opening of any later resume.
             ending = signal_to_the_app(self._source, session, ENDING)
             await self._sender.link.send(str(self._destination), ending)
@@ -93,14 +76,9 @@ class Rounds:
 
         The receipts stay until the end, and so tell a rerun which message this run began with.
         """
-        is_named = self._for_the_first.is_named
         for session in self._sessions.values():
             if session.awaits_a_message:
-                is_changing = self._may_go_on_without or bool(self._first and session.first)
-                asks = opening(
-                    self._source, session.id, session.first, is_changing=is_changing, is_named=is_named
-                )
-                await self._app.ask(asks)
+                await self._app.ask(self._change.opening(self._source, session))
         receipts = await self._app.all_answers(timeout)
         self._openings = {each.message.session_id: each for each in receipts}
         if ignored := [each for each in receipts if each.own("wasHeld") is False]:
@@ -108,30 +86,11 @@ class Rounds:
             raise OperationError("The app does not hold these sessions", Remedy.RESUBMIT_INSTEAD)
         if unstored := [each.message.session_id for each in receipts if not each.own("wasHeld")]:
             raise OperationError(f"The app could not store the hold of {unstored[0]}", Remedy.DO_THE_REST)
-        if refused := next((each for each in receipts if each.own("changingIn")), None):
+        if refusal := refusal_of_another_session(receipts):
             await self._remove(receipts)
-            text = (
-                f"The app has not heard the end of a skip or repair in session {refused.own('changingIn')}, "
-                f"and {refused.message.session_id} is held too"
-            )
-            raise OperationError(text, Remedy.CHOOSE_ONE_SESSION)
+            raise refusal
         for receipt in receipts:
-            self._keep_to_the_earlier_change(self._sessions[receipt.message.session_id or ""], receipt)
-
-    def _keep_to_the_earlier_change(self, session: Session, receipt: Letter) -> None:
-        """The plan knows of an unfinished resume by its receipts, which another tool may have removed."""
-        if not (begun_with := receipt.number("changing")):
-            return
-        self._changing.add(session.id)
-        if begun_with == (receipt.awaited_number or (session.first and session.first.first_sequence_number)):
-            return
-        self._may_go_on_without = False
-        if self._first and session.first:
-            self._first = None
-            self._job.tally.notes.append(
-                "An earlier resume began with another message and was not finished, "
-                "so this run skipped or changed nothing."
-            )
+            self._change.keep_to_the_earlier(self._sessions[receipt.message.session_id or ""], receipt)
 
     async def _next_round(self, session: str, letters: list[Letter]) -> None:
         closing_id = self._app.awaited.pop(session, None)
@@ -140,15 +99,8 @@ class Rounds:
         in_order = sorted((e for e in letters if _role(e) is not Role.RECEIPT), key=self._position)
         messages = list({letter.idempotency_key: letter for letter in in_order}.values())
         failed = [each for each in messages if _role(each) is Role.FAILED]
-        if not closing_id and (gone := self._gone_unasked(session, letters)):
-            text = f"Session {session} waits for message {gone}, which is not among its letters"
-            self._job.tally.problems.append(OperationError(text, Remedy.BRING_IT_BACK))
-            # That of a stop is all that names the message. Without letters, one has to show the hold.
-            receipts = _receipts(letters)
-            kept = [each for each in receipts if each.message.subject == STOPPED] or (
-                [] if messages else receipts[-1:]
-            )
-            await self._remove([each for each in receipts if each not in kept])
+        if not closing_id and self._is_gone_unasked(session, letters):
+            await self._leave_waiting(session, self._openings[session], letters)
             return
         if closing_id:
             back = [each for each in messages if each.idempotency_key in self._sent[session]]
@@ -161,6 +113,15 @@ class Rounds:
             self._idle_rounds[session] += not messages
             last = (receipt and receipt.number("lastLetter")) or 0
             if receipt and not messages and (last or not _says_lifted(receipt)):
+                # A subscription's message may still be running.
+                is_gone = not _says_lifted(receipt) or self._not_active.get(session) == last
+                if (
+                    is_gone
+                    and session not in self._openings
+                    and self._change.spares_the_awaited(session, receipt)
+                ):
+                    await self._leave_waiting(session, receipt, letters)
+                    return
                 await self._pass_over_what_is_gone(session, last)
             # A subscription's message whose letter is gone would hold the session again.
             has_to_tell_the_app = last and self._not_active.get(session) == last
@@ -175,6 +136,17 @@ class Rounds:
             self._known_as_held.add(session)
         await self._replay(session, letters, messages)
 
+    async def _leave_waiting(self, session: str, answer: Letter, letters: list[Letter]) -> None:
+        gone = answer.own("waitsFor") or answer.awaited_number
+        text = f"Session {session} waits for message {gone}, which is not among its letters"
+        self._job.tally.problems.append(OperationError(text, Remedy.BRING_IT_BACK))
+        # That of a stop is all that names the message. Without letters, one has to show the hold.
+        receipts = _receipts(letters)
+        kept = [each for each in receipts if each.message.subject == STOPPED] or (
+            receipts[-1:] if receipts == letters else []
+        )
+        await self._remove([each for each in receipts if each not in kept])
+
     async def _pass_over_what_is_gone(self, session: str, last: int) -> None:
         """`last` is the latest letter that the app waits for a resume to see. It may still be on its way."""
         if self._not_active.get(session) == last:
@@ -188,19 +160,13 @@ class Rounds:
             # If it is a letter by now, the next round has it.
             self._not_active[session] = last
 
-    def _gone_unasked(self, session: str, letters: list[Letter]) -> str | None:
-        """The id of the message that the app waits for, if a replay would pass over it unasked."""
+    def _is_gone_unasked(self, session: str, letters: list[Letter]) -> bool:
+        """Whether a replay would pass unasked over the message that the app waits for."""
         answer = self._openings.get(session)
         if not (answer and answer.awaited_number):
-            return None
+            return False
         there = (each.first_sequence_number for each in letters if _role(each) is not Role.RECEIPT)
-        if answer.awaited_number in there:
-            return None
-        if not self._may_go_on_without:
-            return str(answer.own("waitsFor") or answer.awaited_number)
-        # That one is what is skipped, though the plan may have taken a later letter for it.
-        self._first = None
-        return None
+        return answer.awaited_number not in there and not self._change.goes_on_without_the_awaited()
 
     async def _replay(self, session: str, letters: list[Letter], messages: list[Letter]) -> None:
         saw = self._saw[session] = sight_of(letters, self._source, str(self._destination), self._saw[session])
@@ -239,13 +205,13 @@ class Rounds:
 
     def _is_first(self, letters: list[Letter]) -> bool:
         """One that is skipped or repaired goes at once, so that a rerun cannot send it as it was."""
-        return bool(letters) and letters[-1].identity == self._first
+        return bool(letters) and letters[-1].identity == self._change.letter
 
     async def _send(self, session: str, letter: Letter, saw: Replay) -> None:
-        _, path, change, skip, _ = self._for_the_first
+        _, path, change, skip, _ = self._change.planned
         tally, key = self._job.tally, letter.idempotency_key
         await self._sender.wait_turn(self._locks)
-        is_first = letter.identity == self._first
+        is_first = letter.identity == self._change.letter
         with ExportFile(path) if path and is_first else nullcontext() as file:
             if file:
                 file.back_up([letter])
@@ -273,7 +239,7 @@ class Rounds:
     def _end(self, session: str, back: list[Letter], failed: list[Letter], receipt: Letter | None) -> None:
         is_lifted = _says_lifted(receipt)
         if receipt and receipt.number("changing"):
-            self._changing.add(session)
+            self._change.unended.add(session)
             self._known_as_held.add(session)
         was_held = session in self._known_as_held or not (receipt and receipt.own("wasHeld") is False)
         if not (was_held or failed):

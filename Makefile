@@ -1,8 +1,8 @@
 # Microsoft's worker runtime needs Python 3.13, so that is preferred. Everything else runs on 3.11 or later.
 PYTHON ?= $(shell python3.13 -c '' 2>/dev/null && echo python3.13 || echo python3)
 VENV ?= .venv
-# Many tests only wait for the SDK to open or close a link, so more workers than cores pay off.
-WORKERS ?= 8
+# Many tests wait for a server or a process, so more workers than cores pay off.
+WORKERS ?= 6
 # Many tests start a fresh interpreter, which is slow if it must compile every import again.
 unexport PYTHONDONTWRITEBYTECODE
 BIN := $(VENV)/bin

@@ -1,5 +1,6 @@
 """A resume that comes to a message which is too large to send, and what the commands say afterwards."""
 
+import logging
 from functools import partial
 from unittest.mock import Mock
 
@@ -353,3 +354,14 @@ def test_a_skip_is_over_when_its_command_ends_and_not_when_the_hold_is_lifted(
         assert "skipped or changed nothing" in bank.resume("--skip -o second", code=1).stdout
     bank.resume("--skip -o second")
     assert (bank.applied, bank.letters) == ({"a": [2, 4]}, set())
+
+
+def test_the_log_does_not_take_the_end_of_a_skip_for_a_message_that_was_handled(open_bank, caplog):
+    bank = open_bank()
+    bank.broken = {1}
+    bank.feed(1)
+    with caplog.at_level(logging.DEBUG, "bustriage"):
+        bank.resume("--skip")
+        bank.settle()
+    [completed] = [each for each in caplog.messages if "Completed" in each]
+    assert "It was the end of a resume, and reached no handler" in completed

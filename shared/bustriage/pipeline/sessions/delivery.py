@@ -65,7 +65,9 @@ async def _turn_away(
             return await _without_hold(received, state, order)
         case Verdict.REPEAT | Verdict.NOTED:
             record = uncalled_record(received, state, Step.COMPLETE, await settling.complete(runtime, token))
-            return replace(record, is_duplicate=verdict is Verdict.REPEAT)
+            if verdict is Verdict.NOTED:
+                return replace(record, note="It was the end of a resume, and reached no handler")
+            return replace(record, is_duplicate=True)
         case Verdict.PARK:
             name = order.hold.waits_for
             earlier = f"message {printable(name)}" if name else "an earlier message"

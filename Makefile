@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 
-.PHONY: demo demo-listen demo-console test test-host lint bench lock
+.PHONY: demo demo-listen demo-console test test-setup test-host lint bench lock
 
 demo: $(VENV)/.app
 	@$(BIN)/python -m demo $(ARGS)
@@ -23,8 +23,12 @@ demo-console: $(VENV)/.app
 	$(PIP) install --no-compile --constraint $(VENV)/pins.txt --editable '.[amqp,console]'
 	@$(BIN)/python -m demo --console $(ARGS)
 
-test: $(VENV)/.dev $(VENV)/.node
+test:
+	@$(MAKE) --no-print-directory --jobs 3 test-setup
 	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+
+test-setup: $(VENV)/.dev $(VENV)/.downloads $(VENV)/.node
+	@true
 
 # On Microsoft's own host and emulator. Needs Docker, func and ACCEPT_EULA=Y.
 test-host: $(VENV)/.dev
@@ -56,12 +60,20 @@ $(VENV)/.app: pyproject.toml requirements.txt
 	$(PIP) install --no-compile --constraint $(VENV)/pins.txt --editable '.[extractor]'
 	touch $@
 
-$(VENV)/.dev: $(VENV)/.app
-	@# uv installs these many packages far sooner than pip.
+# uv installs many packages far sooner than pip.
+$(VENV)/.uv: $(VENV)/.app
 	$(PIP) install uv
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint $(VENV)/pins.txt --group dev
 	@# Only for its generated protobuf classes. Its own dependencies do not build everywhere.
 	$(PIP) install --no-deps azurefunctions-extensions-bindings-servicebus==1.0.0b2
+	@# Compiles what the tests import, which each worker would otherwise do at the same time.
+	-$(BIN)/pytest --collect-only -q >/dev/null
+	touch $@
+
+$(VENV)/.downloads: $(VENV)/.uv
 	@# Runtimes that an app may get if it pins none.
 	for version in 1.1.1 1.2.1; do \
 		$(PIP) install --no-deps --no-compile --ignore-requires-python --upgrade \
@@ -74,11 +86,10 @@ $(VENV)/.dev: $(VENV)/.app
 		$(PIP) download --python-version $$version --only-binary :all: --dest $(VENV)/wheels \
 			--requirement $(VENV)/wanted.txt hatchling || exit 1; \
 	done
-	@# Compiles what the tests import, which each worker would otherwise do at the same time.
-	-$(BIN)/pytest --collect-only -q >/dev/null
 	touch $@
 
 # Without npm, the tests that need these skip.
-$(VENV)/.node: $(VENV)/.app Makefile
+$(VENV)/.node: Makefile
+	mkdir -p $(VENV)/node
 	if command -v npm >/dev/null; then npm install --silent --no-audit --no-fund --prefix $(VENV)/node \
 		azurite@3.37.0 @kusto/language-service-next@12.4.1 pyright@1.1.414 && touch $@; fi

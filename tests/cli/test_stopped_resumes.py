@@ -13,6 +13,8 @@ from bustriage.operations.progress import StoppedError
 from tests.support.bank import table_down
 from tests.support.operating import numbered
 
+MAY_BE_SPARED = "an unfinished skip or repair of another message, message {} is neither dropped nor changed"
+
 
 def with_a_full_message_second(bank, half=32_570):
     """Of three, of which the first has failed."""
@@ -206,6 +208,7 @@ def test_a_rerun_acts_on_no_second_message_though_the_receipts_are_gone(open_ban
         bank.resume(option, code=1)
     remove_by_another_tool(bank, lambda message: message.properties[REASON] == "SESSION_RECEIPT")
     bank.call(bank.host.instances.restart)
+    assert MAY_BE_SPARED.format("m2") in " ".join(bank.resume(f"{option} --dry-run --json").json["notes"])
     again = bank.resume(f"{option} -o second --json", code=1).json
     assert (again["changed"], again["file"]) == (0, None)
     assert "held again, by message m2" in again["problems"][-1]
@@ -240,6 +243,8 @@ def test_nor_does_it_when_every_letter_is_gone(open_bank, monkeypatch, kind, sec
         bank.resume("--skip --session a", code=1)
     bank.feed(second == "came later")
     remove_by_another_tool(bank, lambda _: True)
+    plan = bank.resume("--skip --session a --dry-run").stdout
+    assert "unfinished skip or repair of another message, the session goes on waiting" in plan
     assert "waits for message m2" in bank.resume("--skip --session a", code=1).stderr
     bank.feed(1)
     assert bank.applied == {}
@@ -305,6 +310,7 @@ def interrupt_a_change_and_hold_another_session(bank, monkeypatch, option):
 def test_a_rerun_spares_another_session_though_nothing_shows_the_first(open_bank, monkeypatch, kind, option):
     bank = open_bank(kind, instances=4)
     interrupt_a_change_and_hold_another_session(bank, monkeypatch, option)
+    assert MAY_BE_SPARED.format("m3") in bank.resume(f"{option} --dry-run").stdout
     before = bank.letters
     with table_down(monkeypatch):
         assert "could not store the hold" in bank.resume(f"{option} -o second", code=1).stderr

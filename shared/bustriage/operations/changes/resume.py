@@ -28,6 +28,11 @@ from bustriage.operations.progress import Job
 
 # Of the messages that wait for the app.
 _MOST_READ = 2000
+# A plan changes nothing, so it cannot ask. An unfinished resume may have left no sign among the letters.
+_APP_DECIDES = (
+    "This plan has not asked the app. "
+    "If the app knows of an unfinished skip or repair of another message, {}."
+)
 
 
 @dataclass(kw_only=True)
@@ -126,6 +131,7 @@ class Resume(SendingPlan):
             self.notes.append("No message that failed is left, so none is skipped or changed.")
             if self.skip and len(self.sessions) == 1:
                 self.notes.append("If the session waits for one that is gone, it goes on without it.")
+                self.notes.append(_APP_DECIDES.format("the session goes on waiting"))
             return
         session, name = failed[0].message.session_id, failed[0].identity
         began_with = {_first_of(each, failed[0]) for each in openings if each.message.session_id == session}
@@ -141,6 +147,9 @@ class Resume(SendingPlan):
             )
             return
         self._first = name
+        self.notes.append(
+            _APP_DECIDES.format(f"message {failed[0].message_id} is neither dropped nor changed")
+        )
         # One that the handler was called for had nothing before it.
         if not (failed[0].own("stopReason") or any(each.is_stuck for each in self.sessions)):
             self.notes.append(

@@ -14,7 +14,7 @@ from bustriage.classification.categories import Category, FailureType
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprint import source_path
-from bustriage.redaction.redact import is_secret_field, printable, redact
+from bustriage.redaction.redact import is_secret_field, printable, redact, redact_stated
 from bustriage.redaction.text import MASK, text_of
 
 _STACK_ERRORS = 6
@@ -43,7 +43,8 @@ def safe_text(raised: Raised, limit: int) -> str:
             )
             is_foreign = is_stated and not isinstance(behind, MessageProcessingError)
             text = text.replace(quoted, redact(rebuilt, doubt=True) if is_foreign else rebuilt, 1)
-    return redact(without_sent_credentials(text, raised.error), limit=limit, doubt=not is_stated)
+    text = without_sent_credentials(text, raised.error)
+    return redact_stated(text, limit=limit) if is_stated else redact(text, limit=limit, doubt=True)
 
 
 def without_sent_credentials(text: str, holder: object) -> str:

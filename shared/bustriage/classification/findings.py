@@ -44,6 +44,8 @@ class Finding:
     document: str | bytes | None = None
     # Stands for the message in the fingerprint, where the rule knows which parts are not data.
     gist: str | None = None
+    # The fields of `metadata` that the handler gave.
+    stated_fields: frozenset[str] = frozenset()
 
 
 class Raised:

@@ -77,7 +77,10 @@ class CauseSearch:
             return known or Found(_NOTHING, chain[0])
         # An HttpProcessingError that only wraps: the cause decides, and the wrapper adds its metadata.
         finding, raised = known or Found(_NOTHING, chain[-1])
-        return Found(replace(finding, metadata={**finding.metadata, **chain[0].get("metadata")}), raised)
+        added = chain[0].get("metadata")
+        stated_fields = frozenset(added.keys() - finding.metadata.keys())
+        finding = replace(finding, metadata={**finding.metadata, **added}, stated_fields=stated_fields)
+        return Found(finding, raised)
 
     def _chain(self, error: BaseException | None) -> list[Raised]:
         """An error that two members of a group share is read for each."""
@@ -202,11 +205,13 @@ def _explicit(raised: Raised) -> Finding | None:
         and raised.get("is_stated")
     ):
         wait, metadata = raised.get("retry_after"), raised.get("metadata")
+        metadata = metadata if isinstance(metadata, dict) else {}
         return Finding(
             raised.get("category"),
             EXPLICIT,
             retry_after=wait if isinstance(wait, timedelta) else None,
-            metadata=metadata if isinstance(metadata, dict) else {},
+            metadata=metadata,
+            stated_fields=frozenset(metadata),
         )
     return None
 

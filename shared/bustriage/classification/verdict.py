@@ -44,7 +44,7 @@ def verdict(
         finding, raised = found = search.run(error)
         hashed = _fingerprint(outer, found)
     with hiding(values):
-        message, metadata = _message(outer, found), redact_fields(finding.metadata)
+        message, metadata = _message(outer, found), redact_fields(finding.metadata, finding.stated_fields)
         dependency = dependency_of(raised, message, metadata)
     return Classification(
         category=finding.category,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache, lru_cache
 from importlib import import_module
 from itertools import islice
@@ -18,6 +18,8 @@ MAX_FIELD_TEXT = 300
 # Where text had to be cut, this much before the cut may be the first part of a secret.
 _UNSAFE_TAIL = 1024
 _SHORT = 500
+# A field so named has a server's word or a program's, which is no name.
+_CODES = "code", "status", "field", "method"
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
 # A byte of UTF-8 that was read as Latin-1. As a space it would hide that a garbled name is one.
@@ -32,11 +34,20 @@ def redact(text: str, *, limit: int = MAX_TEXT, doubt: bool = False) -> str:
 
     Pass `doubt` for text that someone else wrote. Whatever may be data is then masked too.
     """
+    return _redacted(text, limit, doubt=doubt)
+
+
+def redact_stated(text: str, *, limit: int) -> str:
+    """For a handler's own words, into which it may have filled a name."""
+    return _redacted(text, limit, is_stated=True)
+
+
+def _redacted(text: str, limit: int, *, doubt: bool = False, is_stated: bool = False) -> str:
     values = active_values.get()
     kept = values.words.vouched_for(text[:MAX_TEXT]) if values else frozenset()
     # In an outage the same few short texts come again and again.
     text = (_remembered if len(text) <= _SHORT else _scrubbed)(text, kept, doubt)
-    return shorten(values.words.mask(text) if values else text, limit)
+    return shorten(values.words.mask(text, is_stated=is_stated) if values else text, limit)
 
 
 def _scrubbed(text: str, kept: frozenset[str], doubt: bool) -> str:
@@ -79,19 +90,23 @@ def is_secret_field(name: str) -> bool:
     return bool(SECRET_FIELD.search(name[-64:]))
 
 
-def redact_fields(fields: Mapping[str, object]) -> dict[str, Scalar]:
-    """Flatten nested mappings into dotted names with redacted, bounded values."""
-    return dict(islice(_flattened(fields, ""), MAX_FIELDS))
+def redact_fields(fields: Mapping[str, object], stated: Collection[str] = ()) -> dict[str, Scalar]:
+    """Flatten nested mappings into dotted names with redacted, bounded values.
+
+    `stated` names the fields that a handler gave to its error.
+    """
+    return dict(islice(_flattened(fields, "", stated), MAX_FIELDS))
 
 
-def redact_field(name: str, value: object, limit: int = MAX_FIELD_TEXT) -> Scalar:
+def redact_field(name: str, value: object, limit: int = MAX_FIELD_TEXT, *, is_stated: bool = False) -> Scalar:
     # A number of tokens is a count.
     if is_secret_field(name) or (name.lower().endswith("tokens") and not text_of(value).isdigit()):
         return MASK
     if isinstance(value, bool | float) or (isinstance(value, int) and abs(value) < 10**12):
         values = active_values.get()
         return MASK if values and MASK in values.words.mask(str(+value)) else value
-    text = redact(text_of(value), limit=limit, doubt=name.endswith(("url", "path")))
+    is_stated = is_stated and not name.lower().endswith(_CODES)
+    text = _redacted(text_of(value), limit, doubt=name.endswith(("url", "path")), is_stated=is_stated)
     # A long number may be a card's.
     return value if isinstance(value, int) and abs(value) < 2**63 and text == str(value) else text
 
@@ -105,16 +120,20 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def _flattened(fields: Mapping[str, object], prefix: str) -> Iterator[tuple[str, Scalar]]:
+def _flattened(
+    fields: Mapping[str, object], prefix: str, stated: Collection[str]
+) -> Iterator[tuple[str, Scalar]]:
     for key, value in islice(fields.items(), MAX_FIELDS):
-        name = prefix + redact(text_of(key), limit=64)
+        is_stated = key in stated
+        is_field_name = not prefix and text_of(key).islower()
+        name = prefix + _redacted(text_of(key), 64, is_stated=is_stated and not is_field_name)
         # By its whole name, of which `name` may have lost the part that tells.
         if value is not None and is_secret_field(text_of(key)) and not is_secret_field(name):
             yield name, MASK
         elif isinstance(value, Mapping) and name.count(".") < 2 and not is_secret_field(name):
-            yield from _flattened(value, f"{name}.")
+            yield from _flattened(value, f"{name}.", value if is_stated else ())
         elif value is not None:
-            yield name, redact_field(name, value)
+            yield name, redact_field(name, value, is_stated=is_stated)
 
 
 @cache

@@ -12,7 +12,7 @@ from bustriage.redaction.values.message_fields import MAX_BODY, MessageFields
 from bustriage.redaction.values.scripts import OtherScripts
 from bustriage.redaction.values.spelling import ascii_pieces, folded, in_ascii, user_names, without_umlauts
 from bustriage.redaction.values.words import ascii_words, folded_words
-from bustriage.redaction.vocabulary import is_common
+from bustriage.redaction.vocabulary import is_common, is_ordinary
 
 LONG_PHRASE = 4
 _PADDED_CODE = re.compile(r"(?:^|(?<=  ))[A-Z]{1,20}-[\d-]++(?=  |$)")
@@ -56,6 +56,11 @@ class KnownValues:
     def may_have_a_name(self) -> bool:
         """Whatever its field is called, and however it is written."""
         return bool(self.name_parts) or any(each.isalpha() and not is_common(each) for each in self.words)
+
+    def may_be_a_name(self, word: str) -> bool:
+        """`word` is folded."""
+        is_unlisted = word in self.words and len(word) > 2 and word.isalpha() and not is_ordinary(word)
+        return is_unlisted or (word in self.name_parts and not is_common(word))
 
     def _add(self, name: str, value: str) -> None:
         is_secret, is_personal, is_id_field = _kind_of(name[-64:])

@@ -28,7 +28,7 @@ class MessageWords:
         self._is_cut = not (is_whole and fields.is_whole)
         self._bytes = MessageBytes({raw for _, raw in fields.binary}, fields.text)
         # The stack repeats the message.
-        self._masked: dict[str, str] = {}
+        self._masked: dict[tuple[str, bool], str] = {}
         self._vouched: dict[str, frozenset[str]] = {}
         self._known = KnownValues(fields, body)
 
@@ -38,12 +38,12 @@ class MessageWords:
             self._vouched[text] = frozenset(self._known.harmless.intersection(TOKEN.findall(text)))
         return self._vouched[text]
 
-    def mask(self, text: str) -> str:
-        if text not in self._masked:
-            self._masked[text] = self._mask(text)
-        return self._masked[text]
+    def mask(self, text: str, *, is_stated: bool = False) -> str:
+        if (text, is_stated) not in self._masked:
+            self._masked[text, is_stated] = self._mask(text, is_stated)
+        return self._masked[text, is_stated]
 
-    def _mask(self, text: str) -> str:
+    def _mask(self, text: str, is_stated: bool) -> str:
         spans = [
             *self._known.figures.spans(text),
             *self._bytes.spans(text),
@@ -53,8 +53,8 @@ class MessageWords:
         spans += (
             found.span() for found in ANY_GUID.finditer(text) if found[0].lower() in self._known.private_guids
         )
-        if (translated := list(translation_spans(text))) and (self._is_cut or self._known.may_have_a_name):
-            spans += translated
+        if self._is_cut or self._known.may_have_a_name:
+            spans += translation_spans(text, self._known, is_stated=is_stated)
         spans += (each.span() for each in _LETTER_BY_LETTER.finditer(text) if self._spells_a_value(each[0]))
         if self._is_cut:
             spans += (

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote_to_bytes
 
+LATIN = r"[A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u1e00-\u1eff]"
 NOT_LATIN = re.compile(r"[^\W\d_\0-\u02ff\u1e00-\u1eff]")
 UNREADABLE = "\ufffd"
 MAYBE_GARBLED = re.compile(r"""[^ "'()\[\]=:,/]+""")

@@ -1,11 +1,13 @@
-"""Finds what may be a name from the message, put into a script other than Latin."""
+"""Finds what may be a name from the message, put into another language or script."""
 
 import re
 from collections.abc import Iterator
 
 from bustriage.redaction.names import UNSPACED, unlisted_spans
+from bustriage.redaction.values.known_values import KnownValues
+from bustriage.redaction.values.latin_names import filled_in, latin_names
 from bustriage.redaction.values.own_wording import own_wording
-from bustriage.redaction.values.spelling import MAYBE_GARBLED, NOT_LATIN, WESTERN_CODE_PAGES, readings
+from bustriage.redaction.values.spelling import LATIN, MAYBE_GARBLED, NOT_LATIN, WESTERN_CODE_PAGES, readings
 from bustriage.redaction.vocabulary import is_common, is_ordinary
 
 # Accents, and the vowel signs of the scripts from Hebrew to Burmese.
@@ -13,14 +15,21 @@ _MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u109f"
 _LETTER = rf"(?![{UNSPACED}]){NOT_LATIN.pattern}"
 _SPACED_WORD = re.compile(rf"{_LETTER}(?:{_LETTER}|[{_MARKS}])++")
 _NOT_PLAIN = re.compile(r"[^\0-\x7f]|[%&\\]")
+_WITHIN_A_WORD = re.compile(rf"(?<={LATIN}){LATIN}")
 
 
-def translation_spans(text: str) -> Iterator[tuple[int, int]]:
-    """There are too many ways to spell a name, so any word counts that is neither listed nor the app's."""
+def translation_spans(text: str, known: KnownValues, *, is_stated: bool) -> Iterator[tuple[int, int]]:
+    """There are too many ways to spell a name, so any word counts that is neither listed nor the app's.
+
+    Latin letters count only in what the handler `is_stated`, since other text has lost such words already.
+    """
     if _NOT_PLAIN.search(text):
         yield from (token.span() for token in MAYBE_GARBLED.finditer(text) if _hides_a_script(token[0]))
-    if not text.isascii() and any(_unlisted(text)):
-        yield from _unlisted(_without_own_wording(text))
+    names = latin_names(text, known.harmless) if is_stated else set()
+    if names or (not text.isascii() and any(_unlisted(text))):
+        left = _without_own_wording(text, known)
+        yield from _unlisted(left)
+        yield from filled_in(names, left)
 
 
 def _hides_a_script(token: str) -> bool:
@@ -28,12 +37,14 @@ def _hides_a_script(token: str) -> bool:
     return any(len(NOT_LATIN.findall(each)) > 1 for each in readings(token, WESTERN_CODE_PAGES))
 
 
-def _without_own_wording(text: str) -> str:
+def _without_own_wording(text: str, known: KnownValues) -> str:
     # A piece may begin or end with a space that the text has lost.
     left = list(text := f" {text} ")
-    for piece in {piece for piece in own_wording() if piece in text}:
+    for piece in set(own_wording(text, known.may_be_a_name)):
         for found in re.finditer(re.escape(piece), text):
-            left[found.start() : found.end()] = " " * len(piece)
+            start, end = found.span()
+            if not (_WITHIN_A_WORD.match(text, start) or _WITHIN_A_WORD.match(text, end)):
+                left[start:end] = " " * len(piece)
     return "".join(left[1:-1])
 
 

@@ -1,0 +1,116 @@
+"""A name that the handler has put into another language is masked, and the app's own words stay."""
+
+import json
+import re
+from pathlib import Path
+
+import httpx
+import pytest
+
+from bustriage import Category, HttpProcessingError, MessageProcessingError, classify
+from tests.support import sandbox_for
+
+# A name, and an error with its translation in angle brackets. Here they would count as the app's wording.
+CASES = json.loads(Path(__file__).with_name("translated_in_latin.json").read_bytes())
+TRANSLATED = re.compile("<(.*)>")
+ITALIAN = TRANSLATED.search(CASES[0][1])[1]
+NO_WORD = ITALIAN[::-1].title()
+PROVIDER = "Zahlwerk"
+
+
+def failure_of(error, body=b'{"name": "John Smith"}'):
+    return classify(error, body=body)
+
+
+def stated(text, **metadata):
+    return MessageProcessingError(Category.PERMANENT_VALIDATION, text, metadata=metadata)
+
+
+@pytest.mark.parametrize(("name", "text"), CASES)
+def test_it_is_in_nothing_that_is_written(caplog, name, text):
+    translated = TRANSLATED.search(text)[1]
+
+    def fail(content: dict):
+        raise stated(re.sub("[<>]", "", text), holder=translated, by={translated: 1})
+
+    letter = sandbox_for(fail).deliver("jobs", {"name": name}).dead_letter
+    written = str([letter.description, letter.properties, *map(vars, caplog.records)])
+    assert "account" in letter.description
+    assert not set(re.findall(r"\w+", translated)) & set(re.findall(r"\w+", written))
+
+
+def test_nor_in_the_metadata_of_an_error_whose_category_is_worked_out():
+    response = httpx.Response(409, json={"code": NO_WORD}, request=httpx.Request("GET", "http://crm/a"))
+    error = HttpProcessingError.from_response(response, metadata={"holder": ITALIAN})
+    assert failure_of(error).metadata == error.metadata | {"holder": "[redacted]"}
+
+
+def by_a_table(name):
+    return {"John": "Hovhannes", "Peter": "Bedros"}[name]
+
+
+def by_two_lists(name):
+    english = ["john", "peter"]
+    finnish = ["juhani", "pekka"]
+    return finnish[english.index(name.lower())]
+
+
+def by_a_branch(name):
+    if name == "John":
+        return "Ioannis Sideras"
+    return name
+
+
+def by_keywords(name):
+    return dict(John="Иоанн")[name]  # noqa: C408
+
+
+@pytest.mark.parametrize("translate", [by_a_table, by_two_lists, by_a_branch, by_keywords])
+def test_the_source_that_translates_a_name_does_not_make_it_wording(translate):
+    said = failure_of(stated(f"No account for {translate('John')}")).message
+    assert said.replace(" [redacted]", "") == "No account for"
+
+
+def test_the_words_that_the_app_spells_out_stay_around_it():
+    def fail(content: dict):
+        if content["name"] == "John":
+            text = f"{PROVIDER} meldet Kontosperre für {ITALIAN} bei Treuhand Nord"
+            raise MessageProcessingError(Category.PERMANENT_VALIDATION, text, metadata={"via": "Kassenhaus"})
+
+    letter = sandbox_for(fail).deliver("jobs", {"name": "John"}).dead_letter
+    assert letter.description.endswith("Zahlwerk meldet Kontosperre für [redacted] bei Treuhand Nord")
+    assert "Kassenhaus" in str(letter.properties)
+
+
+def test_an_ordinary_word_that_begins_a_sentence_is_masked_only_as_a_value():
+    word, sentence = "lion".title(), "lion cubs are not allowed".capitalize()
+    assert failure_of(stated(f"{word} has no account")).message == "[redacted] has no account"
+    assert failure_of(stated(sentence)).message == sentence
+
+
+def test_a_part_of_the_name_in_the_source_spares_none_of_it():
+    assert failure_of(stated(f"No {ITALIAN}, " + "vanni")).message == "No [redacted], vanni"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "the card has insufficient funds",
+        "Status Closed, reply 404 Not Found",
+        "order ORD-17 at {0}.example.com",
+        'relation "{0}" has no column "{2}"',
+        "field {0} is missing",
+        "code {1}",
+    ],
+)
+def test_what_is_filled_in_stays_if_it_is_no_name(template):
+    text = template.format(NO_WORD.lower(), NO_WORD.upper(), NO_WORD)
+    assert failure_of(stated(text)).message == text
+
+
+def test_a_code_in_the_metadata_stays():
+    assert failure_of(stated("No", code=NO_WORD)).metadata == {"code": NO_WORD}
+
+
+def test_a_message_without_a_name_masks_no_word():
+    assert failure_of(stated(f"No {ITALIAN}"), b'{"orderId": "ORD-17"}').message == f"No {ITALIAN}"

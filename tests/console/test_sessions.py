@@ -1,8 +1,12 @@
+import asyncio
 from contextlib import ExitStack
+from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pytest
 
 from bustriage.operations.changes.asking import Asking
+from bustriage.operations.checks.sessions import SessionList
 from bustriage.operations.problems import OperationError, Remedy
 from tests.support.bank import Bank
 from tests.support.console import links, visiting_at, words
@@ -48,3 +52,23 @@ async def test_a_resume_that_sent_everything_but_had_no_answer_can_go_on(monkeyp
             url = await visitor.carry_out("handler=jobs", kind="resume", session="a")
             page = await visitor.showing(url, lambda page: "Ended early" in page)
     assert "Sent 2 of 2" in words(page) and ">Do the rest</a>" in page
+
+
+async def test_without_its_script_the_page_shows_a_slow_reading_once_it_ends(monkeypatch):
+    may_end, readings = asyncio.Event(), []
+
+    async def read(listed, namespace):
+        readings.append(listed)
+        await may_end.wait()
+
+    monkeypatch.setattr(SessionList, "read", read)
+    with ExitStack() as stack:
+        async with visiting_at(Bank(stack, monkeypatch).listener, monkeypatch) as visitor:
+            monkeypatch.setattr(visitor.console.operations.clock, "now", Mock(return_value=datetime.now(UTC)))
+            url = "/sessions?handler=jobs"
+            assert "Reading the queues" in (await visitor.client.get(url)).text
+            may_end.set()
+            await visitor.console.sessions["jobs"][1]
+            assert ("Read at" in (await visitor.client.get(url)).text, len(readings)) == (True, 1)
+            await visitor.client.get(url)
+            assert len(readings) == 2

@@ -64,6 +64,8 @@ class Console:
         self.find: tuple[Find, asyncio.Task[None]] | None = None
         # By handler: the list, its reading, and when that began.
         self.sessions: dict[str, tuple[SessionList, asyncio.Task[None], datetime]] = {}
+        # By address: until when a page that was shown unfinished may ask for itself again.
+        self.unfinished_pages: dict[str, datetime] = {}
         # The one that was last looked at comes last.
         self._snapshots: dict[tuple[str, str], Snapshot] = {}
 

@@ -1,7 +1,7 @@
 """Templates, in which every value is text."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -18,6 +18,7 @@ from bustriage.operations.letters.table import summary
 from bustriage.operations.problems import OperationError, Remedy
 from bustriage.operations.wording import counted, cut, escaped, span
 
+_TIME_TO_RELOAD = timedelta(seconds=10)
 _LABELS = {"set": "Repairs", "canary": "Canaries", "contains": "Search", "by": "Group by"}
 _ADVICE = {
     Remedy.DO_THE_REST: "Press Do the rest to go on",
@@ -80,6 +81,7 @@ def render(
 ) -> Response:
     """The page asks for itself again after `refresh` seconds, unless that is 0."""
     console = console_of(request)
+    _note_whether_unfinished(request, is_unfinished=bool(refresh))
     page = _TEMPLATES.get_template(template).render(
         console=console,
         now=console.operations.clock.now(),
@@ -91,8 +93,20 @@ def render(
 
 
 def is_new_visit(request: Request) -> bool:
-    """As opposed to a page that keeps itself fresh."""
-    return "x-refresh" not in request.headers
+    """As opposed to a page that keeps itself fresh. Without its script, that sends no header."""
+    console = console_of(request)
+    until = console.unfinished_pages.get(str(request.url))
+    return "x-refresh" not in request.headers and not (until and console.operations.clock.now() < until)
+
+
+def _note_whether_unfinished(request: Request, *, is_unfinished: bool) -> None:
+    console, address = console_of(request), str(request.url)
+    now, pages = console.operations.clock.now(), console.unfinished_pages
+    console.unfinished_pages = {
+        each: until for each, until in pages.items() if each != address and now < until
+    }
+    if is_unfinished:
+        console.unfinished_pages[address] = now + _TIME_TO_RELOAD
 
 
 def whole_number(request: Request, name: str) -> int:

@@ -13,7 +13,9 @@ from bustriage.operations.progress import StoppedError
 from tests.support.bank import table_down
 from tests.support.operating import numbered
 
-MAY_BE_SPARED = "an unfinished skip or repair of another message, message {} is neither dropped nor changed"
+MAY_BE_SPARED = (
+    "skip or repair of another message in this session, message {} is not saved, dropped or changed"
+)
 
 
 def with_a_full_message_second(bank, half=32_570):
@@ -64,7 +66,8 @@ def test_a_resume_that_stopped_at_a_large_message_does_not_excuse_a_letter_that_
     bank.settle()
     remove_by_another_tool(bank, lambda message: message.properties.get("bustriage.stopReason"))
     assert "that failed is not among its letters" in bank.run("sessions list jobs").stdout
-    assert "waits for message m1" in bank.resume("--set properties.a=short", code=1).stderr
+    refusal = bank.resume("--set properties.a=short", code=1)
+    assert "waits for message m1" in refusal.stderr and "is gone is left as it is" in refusal.stdout
     assert bank.applied == {}
 
 
@@ -213,6 +216,7 @@ def test_a_rerun_acts_on_no_second_message_though_the_receipts_are_gone(open_ban
     assert (again["changed"], again["file"]) == (0, None)
     assert "held again, by message m2" in again["problems"][-1]
     assert "skipped or changed nothing" in " ".join(again["notes"])
+    assert f"This run {'dropped' if option == '--skip' else 'changed'} no letter." in again["notes"]
     assert len(bank.letters) == 2
     bank.resume(f"{option} -o second")
     assert (bank.applied, bank.letters) == ({"a": [3] if option == "--skip" else [1, 2, 3]}, set())
@@ -244,7 +248,7 @@ def test_nor_does_it_when_every_letter_is_gone(open_bank, monkeypatch, kind, sec
     bank.feed(second == "came later")
     remove_by_another_tool(bank, lambda _: True)
     plan = bank.resume("--skip --session a --dry-run").stdout
-    assert "unfinished skip or repair of another message, the session goes on waiting" in plan
+    assert "unfinished skip or repair of another message in this session, the session goes on waiting" in plan
     assert "waits for message m2" in bank.resume("--skip --session a", code=1).stderr
     bank.feed(1)
     assert bank.applied == {}
@@ -310,7 +314,8 @@ def interrupt_a_change_and_hold_another_session(bank, monkeypatch, option):
 def test_a_rerun_spares_another_session_though_nothing_shows_the_first(open_bank, monkeypatch, kind, option):
     bank = open_bank(kind, instances=4)
     interrupt_a_change_and_hold_another_session(bank, monkeypatch, option)
-    assert MAY_BE_SPARED.format("m3") in bank.resume(f"{option} --dry-run").stdout
+    assert "unfinished in another, nothing is moved" in bank.resume(f"{option} --dry-run").stdout
+    assert "nothing is moved" not in bank.resume(f"{option} --dry-run --session b").stdout
     before = bank.letters
     with table_down(monkeypatch):
         assert "could not store the hold" in bank.resume(f"{option} -o second", code=1).stderr

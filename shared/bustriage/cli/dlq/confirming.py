@@ -63,8 +63,6 @@ class Confirming(Locating):
         lines += [tally.note_on_gone] if tally.gone else []
         if isinstance(plan, Resume):
             lines.append(f"Resumed {tally.sessions_resumed:,} of {counted(len(plan.sessions), 'session')}.")
-            if plan.skip and tally.moved and not tally.originals_removed:
-                lines.append("This run dropped no letter.")
         for label, outcome in (("Canaries", tally.canaries), ("Outcome", tally.outcome)):
             lines += [f"{label}: {_OUTCOME.format(*outcome)}."] if outcome and any(outcome) else []
         lines += _what_cleared_means(tally)

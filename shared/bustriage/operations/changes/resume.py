@@ -31,7 +31,7 @@ _MOST_READ = 2000
 # A plan changes nothing, so it cannot ask. An unfinished resume may have left no sign among the letters.
 _APP_DECIDES = (
     "This plan has not asked the app. "
-    "If the app knows of an unfinished skip or repair of another message, {}."
+    "If the app knows of an unfinished skip or repair of another message in this session, {}."
 )
 
 
@@ -121,17 +121,20 @@ class Resume(SendingPlan):
             self.notes.append(SENT_AS_BYTES.format(unreadable))
         if openings or at_work:
             self.notes.append("An earlier resume was not finished. What it has sent is not in these counts.")
+        goes_on_anyway = self.skip and len(self.sessions) == 1
+        if not goes_on_anyway and any(each.may_wait_for_one_that_is_gone for each in self.sessions):
+            self.notes.append("A session that waits for a message whose letter is gone is left as it is.")
         if not (self.skip or self.change):
             return
         # One whose letter is gone counts too, since that may be the one that is meant.
         if failed and (held := sum(each.awaits_a_message for each in self.sessions)) > 1:
-            raise OperationError(f"{held:,} sessions have a message that failed", Remedy.CHOOSE_ONE_SESSION)
+            raise OperationError(f"{held:,} sessions are held", Remedy.CHOOSE_ONE_SESSION)
         if not failed:
             self.file = None
             self.notes.append("No message that failed is left, so none is skipped or changed.")
-            if self.skip and len(self.sessions) == 1:
+            if goes_on_anyway:
                 self.notes.append("If the session waits for one that is gone, it goes on without it.")
-                self.notes.append(_APP_DECIDES.format("the session goes on waiting"))
+                self._note_that_the_app_decides("the session goes on waiting")
             return
         session, name = failed[0].message.session_id, failed[0].identity
         began_with = {_first_of(each, failed[0]) for each in openings if each.message.session_id == session}
@@ -147,9 +150,7 @@ class Resume(SendingPlan):
             )
             return
         self._first = name
-        self.notes.append(
-            _APP_DECIDES.format(f"message {failed[0].message_id} is neither dropped nor changed")
-        )
+        self._note_that_the_app_decides(f"message {failed[0].message_id} is not saved, dropped or changed")
         # One that the handler was called for had nothing before it.
         if not (failed[0].own("stopReason") or any(each.is_stuck for each in self.sessions)):
             self.notes.append(
@@ -162,6 +163,11 @@ class Resume(SendingPlan):
             self.diffs.append(
                 (failed[0].message_id, diff(failed[0].message, self.change.apply_to(failed[0].message)))
             )
+
+    def _note_that_the_app_decides(self, otherwise: str) -> None:
+        self.notes.append(_APP_DECIDES.format(otherwise))
+        if not self.session:
+            self.notes.append("If one that named no session is unfinished in another, nothing is moved.")
 
     async def move(self, sender: CopySender, targets: Sequence[Target]) -> None:
         async with AsyncExitStack() as stack:
@@ -183,6 +189,8 @@ class Resume(SendingPlan):
             # The app may have ruled out the repair that was planned.
             if not job.tally.originals_removed:
                 self.changed, self.diffs = 0, []
+                if (self.skip or self.change) and job.tally.moved:
+                    job.tally.notes.append(f"This run {'dropped' if self.skip else 'changed'} no letter.")
             await sender.link.close()
 
 

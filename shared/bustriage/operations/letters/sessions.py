@@ -58,6 +58,10 @@ class Session:
         return self.has_letters or self.receipt is not None
 
     @property
+    def may_wait_for_one_that_is_gone(self) -> bool:
+        return self.awaits_a_message and (not self.first or self._may_wait_for_another_than(self.first))
+
+    @property
     def state(self) -> str:
         return "held" if self.is_held else "failing"
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from enum import StrEnum, auto
 from pathlib import Path
 
 import httpx
@@ -22,6 +23,10 @@ def failure_of(error, body=b'{"name": "John Smith"}'):
     return classify(error, body=body)
 
 
+def words(text):
+    return re.findall(r"[^\W_]+", text.lower())
+
+
 def stated(text, **metadata):
     return MessageProcessingError(Category.PERMANENT_VALIDATION, text, metadata=metadata)
 
@@ -36,7 +41,7 @@ def test_it_is_in_nothing_that_is_written(caplog, name, text):
     letter = sandbox_for(fail).deliver("jobs", {"name": name}).dead_letter
     written = str([letter.description, letter.properties, *map(vars, caplog.records)])
     assert "account" in letter.description
-    assert not set(re.findall(r"\w+", translated)) & set(re.findall(r"\w+", written))
+    assert not set(words(translated)) & set(words(written))
 
 
 def test_nor_in_the_metadata_of_an_error_whose_category_is_worked_out():
@@ -108,8 +113,43 @@ def test_what_is_filled_in_stays_if_it_is_no_name(template):
     assert failure_of(stated(text)).message == text
 
 
-def test_a_code_in_the_metadata_stays():
-    assert failure_of(stated("No", code=NO_WORD)).metadata == {"code": NO_WORD}
+def test_a_code_or_an_id_in_the_metadata_stays():
+    kept = {"code": NO_WORD, "tenantId": NO_WORD}
+    metadata = failure_of(stated("No", **kept, barcode=NO_WORD, status=f"{NO_WORD} is blocked")).metadata
+    assert metadata == kept | {"barcode": "[redacted]", "status": "[redacted] is blocked"}
+
+
+class Grund(StrEnum):
+    ZAHLUNGSVERZUG = auto()
+
+
+@pytest.mark.parametrize("text", [Grund.ZAHLUNGSVERZUG.name, Grund.ZAHLUNGSVERZUG.value, PROVIDER.upper()])
+def test_a_member_of_an_enum_stays_and_so_does_a_constant_in_capitals(text):
+    assert failure_of(stated(text)).message == text
+
+
+def test_a_short_sentence_stays_in_code_that_mentions_a_value():
+    state, text = "versandt", "Stornierung bereits verbucht"
+    assert failure_of(stated(text), json.dumps({"state": state}).encode()).message == text
+
+
+def test_a_test_that_looks_for_the_name_does_not_spare_it():
+    assert "Ferdinando" not in failure_of(stated("No " + "odnanidref"[::-1].title())).message
+
+
+def test_a_user_name_is_a_name():
+    assert failure_of(stated(f"No {ITALIAN}"), b'{"user": "john84"}').message == "No [redacted]"
+
+
+def test_a_name_is_no_part_of_the_fingerprint_wherever_the_sentence_is_spelled_out():
+    def fingerprints(template, *values):
+        return {failure_of(stated(template.format(each))).fingerprint for each in values}
+
+    assert len(fingerprints("Kunde {} unbekannt", ITALIAN, NO_WORD, f"{NO_WORD} {ITALIAN}")) == 1
+    assert (
+        len(fingerprints("The card {}", "has expired", "is " + "dekcolb"[::-1], "is " + "dilavni"[::-1])) == 3
+    )
+    assert len(fingerprints("{}", ITALIAN, NO_WORD)) == 2
 
 
 def test_a_message_without_a_name_masks_no_word():

@@ -2,7 +2,7 @@
 
 import dis
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from types import CodeType
 
@@ -10,7 +10,8 @@ from bustriage.classification.findings import Raised
 from bustriage.redaction.identifiers import FILE_EXTENSION, is_id, is_program_name
 from bustriage.redaction.paths import template
 from bustriage.redaction.text import MASK, text_of
-from bustriage.redaction.vocabulary import is_common, words_in
+from bustriage.redaction.values.own_wording import own_wording
+from bustriage.redaction.vocabulary import is_common, is_ordinary, words_in
 
 _PIECE = re.compile(
     r"""(?P<url>\b\w{1,20}://\S++)|(?P<path>(?<![^\s'"(=])[\w.:\[\]-]*+[/\\][^\s'"]*+)"""
@@ -50,7 +51,7 @@ def gist_of(message: str, metadata: Mapping[str, object], raised: Raised) -> str
         elif _is_fixed(word := piece[0].rstrip(".")) and (not has_code or len(words_in(word)) > 1):
             words.append(word)
     # A list of like problems is one fault, however long.
-    return " ".join(dict.fromkeys(_without_filled_in(words, raised)))
+    return " ".join(dict.fromkeys(_without_filled_in(words, message, raised)))
 
 
 def path_shape(url: str) -> str:
@@ -78,18 +79,28 @@ def _is_fixed(word: str) -> bool:
     )
 
 
-def _without_filled_in(words: list[str], raised: Raised) -> list[str]:
-    """Where the application's `raise` spells out a sentence, the few words that it fills in are data."""
+def _without_filled_in(words: list[str], message: str, raised: Raised) -> list[str]:
+    """Where the application spells out a sentence, the few words that it fills in are data."""
     own = raised.application_frames()[-1:]
-    if not own or own[0] != raised.frames()[-1]:
-        return words
-    spelled_out = _words_of_raise(own[0][0].f_code, own[0][1])
+    is_own_raise = own and own[0] == raised.frames()[-1]
+    spelled_out = _words_of_raise(own[0][0].f_code, own[0][1]) if is_own_raise else frozenset()
+    if spelled_out.isdisjoint(words) and raised.get("is_stated") is True:
+        spelled_out = _words_around_names(words, message)
     filled_in = [word for word in words if word not in spelled_out]
     if len(filled_in) == len(words) or len(filled_in) > _LONGEST_VALUE:
         return words
     return [
         word for word in words if word in spelled_out or (len(words_in(word)) > 1 and is_program_name(word))
     ]
+
+
+def _words_around_names(words: list[str], message: str) -> frozenset[str]:
+    """For a sentence that is not spelled out in its `raise`. It may be a server's, so only names go."""
+    plain = {word for word in words if is_common(word) or (word.islower() and is_ordinary(word))}
+    if plain.issuperset(words):
+        return frozenset()
+    spelled_out = _words_of(own_wording(f" {message} ", lambda _: False))
+    return spelled_out if plain <= spelled_out else frozenset()
 
 
 @lru_cache(maxsize=256)
@@ -103,5 +114,8 @@ def _words_of_raise(code: CodeType, line: int) -> frozenset[str]:
         for step, at in placed
         if ends and step.opcode in dis.hasconst and line <= (at.lineno or 0) <= ends[0]
     )
-    words = (word for text in texts if isinstance(text, str) for word in re.findall(r"\w[\w.-]*", text))
-    return frozenset(word.rstrip(".") for word in words)
+    return _words_of(text for text in texts if isinstance(text, str))
+
+
+def _words_of(texts: Iterable[str]) -> frozenset[str]:
+    return frozenset(word.rstrip(".") for text in texts for word in re.findall(r"\w[\w.-]*", text))

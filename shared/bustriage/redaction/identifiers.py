@@ -17,6 +17,7 @@ PERSONAL_FIELD = re.compile(
     r"|account[-_ ]?n[uo]|(?<![a-z])(?:dob|mrn|nhs|ssn|zip|age)(?![a-z])"
 )
 ID_FIELD = re.compile(r"(?:(?<![A-Za-z])(?i:id|uuid|guid|ref|reference|sku)|[a-z](?:Id|ID|Ref|Guid|Uuid))s?$")
+_CODE_FIELD = re.compile(r"(?:(?<![A-Za-z])|(?=[A-Z]))(?i:code|status|field|method)$")
 MEDIA_TYPE = r"(?:application|text|image|multipart)/[a-z][a-z+-]++(?![./\w])(?:; ?charset=[\w-]++)?"
 # What stands after the name of a field or the like.
 FOLLOWS_A_NAME = re.compile(
@@ -53,6 +54,12 @@ def is_id(text: str) -> bool:
         if (is_common(kind) and (separator or len(text) - len(kind) < 4)) or (separator and len(kind) <= 4):
             return not PERSONAL_FIELD.search(kind) and kind.lower() not in ("pass", "password", "secret")
     return bool(_OPAQUE_ID.fullmatch(text))
+
+
+def holds_a_code(field: str, value: str) -> bool:
+    """A server's word, a program's or an id, by the name of its field."""
+    is_named_so = _CODE_FIELD.search(field) or (ID_FIELD.search(field) and not PERSONAL_FIELD.search(field))
+    return bool(is_named_so) and " " not in value
 
 
 def is_program_name(text: str) -> bool:

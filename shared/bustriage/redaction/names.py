@@ -15,8 +15,6 @@ _WORD = re.compile(
     rf"(?:(?<![./\\$@%-])(?<![^\W{UNSPACED}])|(?<=\\[nrt]))(?:[OoDd]')?({_LETTERS})"
     rf"(?:[._-]({_LETTERS}))?+(\d*+)(?![A-Za-z_(=\\]|[.-]\w|:[\w/:])"
 )
-# In characters, to either side of a word.
-_NEAR = 24
 _BESIDE = re.compile(r"([^\W\d_]{3,}+),? \0|\0,? ([^\W\d_]{3,}+)")
 _SENTENCE_START = re.compile(r"""(?:^|[.!?:;\])\n-]\s*|\\n|['"(>]|\d )$""")
 _THING = re.compile(
@@ -50,17 +48,11 @@ def name_spans(text: str, kept: Collection[str]) -> Iterator[tuple[int, int]]:
     return (word.span() for word in _WORD.finditer(bare) if _is_name(word, kept))
 
 
-def names_a_thing(text: str, start: int, end: int) -> bool:
-    """Whether the words around say that it is a field, a table or the like."""
-    before, after = text[max(0, start - _NEAR) : start], text[end : end + _NEAR]
-    return bool(_THING.search(before) or FOLLOWS_A_NAME.match(after))
-
-
 def _is_name(match: re.Match[str], kept: Collection[str]) -> bool:
     word, text, (start, end) = match[0], match.string, match.span()
     if is_common(word) or len(word) == 1 or word in kept or (word.islower() and is_ordinary(word)):
         return False
-    before, after = text[max(0, start - _NEAR) : start], text[end : end + _NEAR]
+    before, after = text[max(0, start - 24) : start], text[end : end + 24]
     if _PERSON.search(before):
         return not (is_id(word) or is_program_name(word))
     # What stands alone in quotes has been judged already.
@@ -71,7 +63,7 @@ def _is_name(match: re.Match[str], kept: Collection[str]) -> bool:
     is_code = word.isupper() and (
         _AS_A_CODE.search(f"{before}\0{after}") or UNSPEAKABLE.fullmatch(word) or is_program_name(word)
     )
-    if not is_paired and (is_code or names_a_thing(text, start, end)):
+    if not is_paired and (is_code or _THING.search(before) or FOLLOWS_A_NAME.match(after)):
         return False
     if word == word.lower() or word.isupper():
         return not any(map(is_ordinary, filter(None, match.groups())))

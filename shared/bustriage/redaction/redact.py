@@ -18,8 +18,6 @@ MAX_FIELD_TEXT = 300
 # Where text had to be cut, this much before the cut may be the first part of a secret.
 _UNSAFE_TAIL = 1024
 _SHORT = 500
-# A field so named has a server's word or a program's, which is no name.
-_CODES = "code", "status", "field", "method"
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]+")
 # A byte of UTF-8 that was read as Latin-1. As a space it would hide that a garbled name is one.
@@ -105,7 +103,10 @@ def redact_field(name: str, value: object, limit: int = MAX_FIELD_TEXT, *, is_st
     if isinstance(value, bool | float) or (isinstance(value, int) and abs(value) < 10**12):
         values = active_values.get()
         return MASK if values and MASK in values.words.mask(str(+value)) else value
-    is_stated = is_stated and not name.lower().endswith(_CODES)
+    if is_stated:
+        from bustriage.redaction.identifiers import holds_a_code  # kept out of cold starts
+
+        is_stated = not holds_a_code(name, text_of(value))
     text = _redacted(text_of(value), limit, doubt=name.endswith(("url", "path")), is_stated=is_stated)
     # A long number may be a card's.
     return value if isinstance(value, int) and abs(value) < 2**63 and text == str(value) else text

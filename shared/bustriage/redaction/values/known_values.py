@@ -3,6 +3,7 @@
 import re
 from functools import cached_property, lru_cache
 from itertools import pairwise
+from string import digits
 from uuid import UUID
 
 from bustriage.redaction.identifiers import GUID, ID_FIELD, PERSONAL_FIELD, SECRET_FIELD, is_id
@@ -55,7 +56,8 @@ class KnownValues:
     @cached_property
     def may_have_a_name(self) -> bool:
         """Whatever its field is called, and however it is written."""
-        return bool(self.name_parts) or any(each.isalpha() and not is_common(each) for each in self.words)
+        words = (each.rstrip(digits) for each in self.words)
+        return bool(self.name_parts) or any(each.isalpha() and not is_common(each) for each in words)
 
     def may_be_a_name(self, word: str) -> bool:
         """`word` is folded."""

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Iterator
 
-from bustriage.redaction.names import name_spans, names_a_thing
+from bustriage.redaction.identifiers import FILE_EXTENSION
+from bustriage.redaction.names import name_spans
 from bustriage.redaction.values.spelling import (
     LATIN,
     MAYBE_GARBLED,
@@ -13,19 +14,23 @@ from bustriage.redaction.values.spelling import (
 )
 from bustriage.redaction.vocabulary import is_common, is_ordinary, words_in
 
-# Joined too, but not as a part of a name in a program.
-_CAPITALISED = re.compile(r"(?<![\w.-])(?:[A-Z][a-z]{2,}+){1,3}+(?!\w|\.\w)")
+# Not a part of a name in a program.
+_WHOLE_WORD = re.compile(rf"(?<![\w.-]){LATIN}{{3,}}+(?!\w|\.\w)")
+# As a database's error has it.
+_QUOTES_ITS_NAME = re.compile(r"""(?i)\b(?:column|table|relation|constraint|index|field)(?: name)? ["'`]$""")
+_FILE_NAME = re.compile(rf"(?<![\w.-])[\w.-]{{1,200}}?(?={FILE_EXTENSION}\b)")
+_WORD = re.compile(rf"{LATIN}{{3,}}+")
 _CAPITALISED_RUN = re.compile(rf"\b[A-Z]{LATIN}++(?:[ -][A-Z]{LATIN}++)++")
 _ACCENTED = re.compile(rf"(?![A-Za-z]){LATIN}")
-_NO_QUOTES = str.maketrans("\"'`", "   ")
 _GOES_ON = re.compile(" [a-z]")
 
 
 def latin_names(text: str, kept: Collection[str]) -> set[tuple[int, int]]:
-    bare = text.translate(_NO_QUOTES)
+    in_files = (each for file in _FILE_NAME.finditer(text) for each in _WORD.finditer(text, *file.span()))
     return {
         *(span for span in name_spans(text, kept) if not NOT_LATIN.search(text, *span)),
-        *(each.span() for each in _CAPITALISED.finditer(bare) if _is_a_name(each, kept)),
+        *(each.span() for each in _WHOLE_WORD.finditer(text) if _is_a_name(each, kept)),
+        *(each.span() for each in in_files if not _is_harmless(each[0], kept)),
         *(each.span() for each in MAYBE_GARBLED.finditer(text) if _hides_an_accent(each[0])),
     }
 
@@ -42,8 +47,15 @@ def filled_in(names: set[tuple[int, int]], left: str) -> Iterator[tuple[int, int
 
 
 def _is_a_name(found: re.Match[str], kept: Collection[str]) -> bool:
-    is_harmless = found[0] in kept or any(map(is_common, [found[0], *words_in(found[0])]))
-    return not (is_harmless or names_a_thing(found.string, *found.span()))
+    word, before = found[0], found.string[max(0, found.start() - 24) : found.start()]
+    is_capitalised = word[0].isupper() and word[1].islower()
+    return is_capitalised and not (_is_harmless(word, kept) or _QUOTES_ITS_NAME.search(before))
+
+
+def _is_harmless(word: str, kept: Collection[str]) -> bool:
+    return (
+        word in kept or (word.islower() and is_ordinary(word)) or any(map(is_common, [word, *words_in(word)]))
+    )
 
 
 def _hides_an_accent(token: str) -> bool:

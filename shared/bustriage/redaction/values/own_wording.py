@@ -79,13 +79,23 @@ def _scope_of(nodes: list[ast.AST]) -> _Scope:
     for node in nodes:
         mentions.update(folded_words(getattr(node, "id", None) or getattr(node, "arg", None) or ""))
         is_table = isinstance(node, ast.Dict | ast.List | ast.Tuple | ast.Set)
+        # The members of an enum and the fields of a model.
+        if isinstance(nodes[0], ast.ClassDef) and isinstance(node, ast.Name):
+            labels.add(node.id)
         for text in map(_text, ast.iter_child_nodes(node)):
-            is_label = not isinstance(node, ast.JoinedStr) and _FEW_WORDS.fullmatch(text)
+            is_label = not isinstance(node, ast.JoinedStr) and _could_be_a_name(text)
             mentions.update(folded_words(text) if is_label else ())
-            # A table of syllables could spell any name.
-            if not (is_table and len(text) < _WORD):
+            # A table of syllables could spell any name. What is only compared is never said.
+            if not ((is_table and len(text) < _WORD) or isinstance(node, ast.Compare | ast.MatchValue)):
                 (labels if is_label else sentences).update(_pieces(text))
-    return _Scope(frozenset(sentences), frozenset(labels), frozenset(mentions))
+    cased = (spelling for each in labels for spelling in (each, each.lower(), each.upper()))
+    return _Scope(frozenset(sentences), frozenset(cased), frozenset(mentions))
+
+
+def _could_be_a_name(text: str) -> bool:
+    """Its words are few and in one letter case, but for short ones such as `van`."""
+    cases = {(word.islower(), word.isupper()) for word in text.split(maxsplit=4) if len(word) >= _WORD}
+    return len(cases) < 2 and bool(_FEW_WORDS.fullmatch(text))
 
 
 def _pieces(text: str) -> Iterator[str]:

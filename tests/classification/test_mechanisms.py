@@ -94,3 +94,10 @@ def test_shapes_and_names(error, category, wait):
 )
 def test_a_500_is_ambiguous_unless_its_code_says_more(code, ambiguous):
     assert classify(error_named("Failed", http_status=500, code=code)).ambiguous is ambiguous
+
+
+def test_a_wrapped_error_is_worded_once_though_its_text_is_a_part_of_its_wording():
+    response = httpx.Response(404, request=httpx.Request("GET", "http://crm/a"))
+    cause = httpx.HTTPStatusError("Not Found", request=response.request, response=response)
+    said = classify(HttpProcessingError.wrap(cause, "Sync failed")).message
+    assert said == "Sync failed: HTTP 404 Not Found from GET http://crm/a: Not Found"

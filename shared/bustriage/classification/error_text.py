@@ -41,6 +41,9 @@ def safe_text(raised: Raised, limit: int) -> str:
             rebuilt = without_sent_credentials(
                 ((known := rules.read(inner)) and known.message) or quoted, behind
             )
+            # The text of a wrapper from `wrap` has been rebuilt once already.
+            if not is_stated and quoted in rebuilt and rebuilt in text:
+                continue
             is_foreign = is_stated and not isinstance(behind, MessageProcessingError)
             text = text.replace(quoted, redact(rebuilt, doubt=True) if is_foreign else rebuilt, 1)
     text = without_sent_credentials(text, raised.error)

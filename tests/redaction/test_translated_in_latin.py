@@ -4,6 +4,7 @@ import json
 import re
 from enum import StrEnum, auto
 from pathlib import Path
+from urllib.parse import quote
 
 import httpx
 import pytest
@@ -135,6 +136,24 @@ def test_a_short_sentence_stays_in_code_that_mentions_a_value():
 
 def test_a_test_that_looks_for_the_name_does_not_spare_it():
     assert "Ferdinando" not in failure_of(stated("No " + "odnanidref"[::-1].title())).message
+
+
+@pytest.mark.parametrize("make", [stated, ValueError])
+@pytest.mark.parametrize("between", ["%20", "%2C%20", "%2520", "+O%27", "%2F"])
+def test_a_name_that_follows_an_escape(make, between):
+    said = failure_of(make(f"No account for {ITALIAN}{between}{NO_WORD}")).message
+    assert (ITALIAN in said, NO_WORD in said, "No account for" in said) == (False, False, True)
+
+
+@pytest.mark.parametrize("value", ["men's shoes", quote("Ιωάννης")])
+def test_neither_a_placeholder_nor_an_escape_splits_a_fingerprint(value):
+    def fingerprint(name):
+        try:
+            raise stated("Unknown product %s" % name)  # noqa: UP031
+        except MessageProcessingError as error:
+            return failure_of(error).fingerprint
+
+    assert fingerprint(value) == fingerprint("hammer")
 
 
 def test_a_user_name_is_a_name():

@@ -10,12 +10,13 @@ from bustriage.classification.findings import Raised
 from bustriage.redaction.identifiers import FILE_EXTENSION, is_id, is_program_name
 from bustriage.redaction.paths import template
 from bustriage.redaction.text import MASK, text_of
-from bustriage.redaction.values.own_wording import own_wording
+from bustriage.redaction.values.own_wording import PLACEHOLDER, own_wording
 from bustriage.redaction.vocabulary import is_common, is_ordinary, words_in
 
 _PIECE = re.compile(
     r"""(?P<url>\b\w{1,20}://\S++)|(?P<path>(?<![^\s'"(=])[\w.:\[\]-]*+[/\\][^\s'"]*+)"""
     r"""|(?<!\w)(?P<quote>['"`])(?P<quoted>[^'"`]{0,80}+)(?P=quote)(?!\w)|\w[\w.-]*+"""
+    r"|(?P<escapes>(?:%[0-9A-Fa-f]{2})++)"
 )
 _MASKED = re.compile(rf"{re.escape(MASK)}(?:\.\w+)?")
 _LONGEST_VALUE = 4  # in words; more are a sentence
@@ -43,7 +44,7 @@ def gist_of(message: str, metadata: Mapping[str, object], raised: Raised) -> str
     for piece in _PIECE.finditer(message):
         if piece["url"]:
             words += [] if "url" in metadata else [path_shape(piece["url"].rstrip("'\".,:)"))]
-        elif piece["path"]:
+        elif piece["path"] or piece["escapes"]:
             continue
         elif (quoted := piece["quoted"]) is not None:
             if not _ANNOUNCES_DATA.search(message[max(0, piece.start() - 12) : piece.start()]):
@@ -118,4 +119,5 @@ def _words_of_raise(code: CodeType, line: int) -> frozenset[str]:
 
 
 def _words_of(texts: Iterable[str]) -> frozenset[str]:
-    return frozenset(word.rstrip(".") for text in texts for word in re.findall(r"\w[\w.-]*", text))
+    words = (word for text in texts for word in re.findall(r"\w[\w.-]*", PLACEHOLDER.sub(" ", text)))
+    return frozenset(word.rstrip(".") for word in words)

@@ -10,9 +10,11 @@ from bustriage.redaction.vocabulary import common_share, is_common, is_ordinary
 UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
 _LETTERS = rf"(?:[^\W\d_{UNSPACED}]++|[\u0300-\u036f\u0900-\u0e7f])++"
+# Of a space or a sign, whose own letters and digits begin no word.
+AFTER_AN_ESCAPE = r"(?<=\\[nrt])|(?<=%[0-7][0-9A-Fa-f])|(?<=(?:%25|.\\x)[0-7][0-9A-Fa-f])"
 # One word or two that are joined. Longer chains, and what touches code, are hosts and names in programs.
 _WORD = re.compile(
-    rf"(?:(?<![./\\$@%-])(?<![^\W{UNSPACED}])|(?<=\\[nrt]))(?:[OoDd]')?({_LETTERS})"
+    rf"(?:(?<![./\\$@%-])(?<![^\W{UNSPACED}])|{AFTER_AN_ESCAPE})(?:[OoDd]')?({_LETTERS})"
     rf"(?:[._-]({_LETTERS}))?+(\d*+)(?![A-Za-z_(=\\]|[.-]\w|:[\w/:])"
 )
 _BESIDE = re.compile(r"([^\W\d_]{3,}+),? \0|\0,? ([^\W\d_]{3,}+)")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from bustriage.redaction.identifiers import FILE_EXTENSION
-from bustriage.redaction.names import name_spans
+from bustriage.redaction.names import AFTER_AN_ESCAPE, name_spans
 from bustriage.redaction.values.spelling import (
     LATIN,
     MAYBE_GARBLED,
@@ -15,7 +15,7 @@ from bustriage.redaction.values.spelling import (
 from bustriage.redaction.vocabulary import is_common, is_ordinary, words_in
 
 # Not a part of a name in a program.
-_WHOLE_WORD = re.compile(rf"(?<![\w.-]){LATIN}{{3,}}+(?!\w|\.\w)")
+_WHOLE_WORD = re.compile(rf"(?:(?<![\w.-])|{AFTER_AN_ESCAPE}){LATIN}{{3,}}+(?!\w|\.\w)")
 # As a database's error has it.
 _QUOTES_ITS_NAME = re.compile(r"""(?i)\b(?:column|table|relation|constraint|index|field)(?: name)? ["'`]$""")
 _FILE_NAME = re.compile(rf"(?<![\w.-])[\w.-]{{1,200}}?(?={FILE_EXTENSION}\b)")

@@ -16,8 +16,8 @@ from bustriage.redaction.values.words import folded_words
 _LIBRARIES = sys.stdlib_module_names | {"bustriage"}
 # In letters. What is shorter may be a syllable.
 _WORD = 4
-# A template's placeholder, or a line's end.
-_BETWEEN_PIECES = re.compile(r"\{[^{}\"']{0,40}+\}|%(?:\(\w++\))?[sdr]|\$\w++|[\r\n\t]")
+PLACEHOLDER = re.compile(r"\{[^{}\"']{0,40}+\}|%(?:\(\w++\))?[sdr]|\$\w++")
+_BETWEEN_PIECES = re.compile(rf"{PLACEHOLDER.pattern}|[\r\n\t]")
 _FEW_WORDS = re.compile(r"[^\s\d:!?{}%]++(?: [^\s\d:!?{}%]++){0,3}")
 
 

@@ -156,6 +156,19 @@ def test_neither_a_placeholder_nor_an_escape_splits_a_fingerprint(value):
     assert fingerprint(value) == fingerprint("hammer")
 
 
+@pytest.mark.parametrize(
+    ("make", "template", "name"),
+    [
+        (ValueError, "No row in table  {0}", "John"),
+        (stated, "No rooms with host '{1}'", "John"),
+        (stated, 'Bad column "{0}"', "Иван"),
+    ],
+)
+def test_a_noun_such_as_table_does_not_spare_a_name_further_on(make, template, name):
+    error = make(template.format(ITALIAN, ITALIAN.lower()))
+    assert ITALIAN.lower() not in failure_of(error, json.dumps({"name": name}).encode()).message.lower()
+
+
 def test_a_user_name_is_a_name():
     assert failure_of(stated(f"No {ITALIAN}"), b'{"user": "john84"}').message == "No [redacted]"
 

@@ -21,8 +21,7 @@ _BESIDE = re.compile(r"([^\W\d_]{3,}+),? \0|\0,? ([^\W\d_]{3,}+)")
 _SENTENCE_START = re.compile(r"""(?:^|[.!?:;\])\n-]\s*|\\n|['"(>]|\d )$""")
 _THING = re.compile(
     r"(?i)\b(?:field|column|table|type|property|attribute|class|object|model|host|server|database|schema"
-    r"|relation|index|constraint|queue|topic|container|bucket|parameter|argument|module|function)"
-    r"s?:? +[\[(]?$"
+    r"|relation|index|constraint|queue|topic|container|bucket|parameter|argument|module|function)s?:? [\[(]?$"
 )
 _PERSON = re.compile(
     r"(?i)(?:user(?: ?name| account)?|customer|patient|employee|member|recipient|person|login|mailbox)[:= ]+$"

@@ -27,12 +27,13 @@ _GOES_ON = re.compile(" [a-z]")
 
 def latin_names(text: str, kept: Collection[str]) -> set[tuple[int, int]]:
     in_files = (each for file in _FILE_NAME.finditer(text) for each in _WORD.finditer(text, *file.span()))
-    return {
+    spans = {
         *(span for span in name_spans(text, kept) if not NOT_LATIN.search(text, *span)),
-        *(each.span() for each in _WHOLE_WORD.finditer(text) if _is_a_name(each, kept)),
+        *(each.span() for each in _WHOLE_WORD.finditer(text) if _is_a_name(each[0], kept)),
         *(each.span() for each in in_files if not _is_harmless(each[0], kept)),
         *(each.span() for each in MAYBE_GARBLED.finditer(text) if _hides_an_accent(each[0])),
     }
+    return {(start, end) for start, end in spans if not _QUOTES_ITS_NAME.search(text, start - 24, start)}
 
 
 def filled_in(names: set[tuple[int, int]], left: str) -> Iterator[tuple[int, int]]:
@@ -46,10 +47,8 @@ def filled_in(names: set[tuple[int, int]], left: str) -> Iterator[tuple[int, int
             yield run.span()
 
 
-def _is_a_name(found: re.Match[str], kept: Collection[str]) -> bool:
-    word, before = found[0], found.string[max(0, found.start() - 24) : found.start()]
-    is_capitalised = word[0].isupper() and word[1].islower()
-    return is_capitalised and not (_is_harmless(word, kept) or _QUOTES_ITS_NAME.search(before))
+def _is_a_name(word: str, kept: Collection[str]) -> bool:
+    return word[0].isupper() and word[1].islower() and not _is_harmless(word, kept)
 
 
 def _is_harmless(word: str, kept: Collection[str]) -> bool:

@@ -11,7 +11,7 @@ from bustriage.redaction.identifiers import FILE_EXTENSION, is_id, is_program_na
 from bustriage.redaction.paths import template
 from bustriage.redaction.text import MASK, text_of
 from bustriage.redaction.values.own_wording import PLACEHOLDER, own_wording
-from bustriage.redaction.vocabulary import is_common, is_ordinary, words_in
+from bustriage.redaction.vocabulary import is_common, is_plain, words_in
 
 _PIECE = re.compile(
     r"""(?P<url>\b\w{1,20}://\S++)|(?P<path>(?<![^\s'"(=])[\w.:\[\]-]*+[/\\][^\s'"]*+)"""
@@ -97,7 +97,7 @@ def _without_filled_in(words: list[str], message: str, raised: Raised) -> list[s
 
 def _words_around_names(words: list[str], message: str) -> frozenset[str]:
     """For a sentence that is not spelled out in its `raise`. It may be a server's, so only names go."""
-    plain = {word for word in words if is_common(word) or (word.islower() and is_ordinary(word))}
+    plain = set(filter(is_plain, words))
     if plain.issuperset(words):
         return frozenset()
     spelled_out = _words_of(own_wording(f" {message} ", lambda _: False))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from bustriage.redaction.identifiers import FOLLOWS_A_NAME, is_id, is_program_name
 from bustriage.redaction.text import MASK
-from bustriage.redaction.vocabulary import common_share, is_common, is_ordinary
+from bustriage.redaction.vocabulary import common_share, is_ordinary, is_plain
 
 UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
@@ -51,7 +51,7 @@ def name_spans(text: str, kept: Collection[str]) -> Iterator[tuple[int, int]]:
 
 def _is_name(match: re.Match[str], kept: Collection[str]) -> bool:
     word, text, (start, end) = match[0], match.string, match.span()
-    if is_common(word) or len(word) == 1 or word in kept or (word.islower() and is_ordinary(word)):
+    if is_plain(word) or len(word) == 1 or word in kept:
         return False
     before, after = text[max(0, start - 24) : start], text[end : end + 24]
     if _PERSON.search(before):

@@ -26,6 +26,11 @@ def is_ordinary(word: str) -> bool:
     return is_common(word) or _has(word) or is_common(_PREFIX.sub("", word.lower()))
 
 
+def is_plain(word: str) -> bool:
+    """Whether it is harmless as it is written: common, or ordinary and in lower case."""
+    return is_common(word) or (word.islower() and is_ordinary(word))
+
+
 def words_in(text: str) -> list[str]:
     """Split also where a name changes case: `firstName` is two words."""
     return _PART.findall(text)

@@ -9,10 +9,11 @@ from bustriage.redaction.values.spelling import (
     LATIN,
     MAYBE_GARBLED,
     NOT_LATIN,
+    NOT_PLAIN,
     WESTERN_CODE_PAGES,
     readings,
 )
-from bustriage.redaction.vocabulary import is_common, is_ordinary, words_in
+from bustriage.redaction.vocabulary import is_common, is_ordinary, is_plain, words_in
 
 # Not a part of a name in a program.
 _WHOLE_WORD = re.compile(rf"(?:(?<![\w.-])|{AFTER_AN_ESCAPE}){LATIN}{{3,}}+(?!\w|\.\w)")
@@ -27,11 +28,12 @@ _GOES_ON = re.compile(" [a-z]")
 
 def latin_names(text: str, kept: Collection[str]) -> set[tuple[int, int]]:
     in_files = (each for file in _FILE_NAME.finditer(text) for each in _WORD.finditer(text, *file.span()))
+    garbled = MAYBE_GARBLED.finditer(text) if NOT_PLAIN.search(text) else ()
     spans = {
         *(span for span in name_spans(text, kept) if not NOT_LATIN.search(text, *span)),
         *(each.span() for each in _WHOLE_WORD.finditer(text) if _is_a_name(each[0], kept)),
         *(each.span() for each in in_files if not _is_harmless(each[0], kept)),
-        *(each.span() for each in MAYBE_GARBLED.finditer(text) if _hides_an_accent(each[0])),
+        *(each.span() for each in garbled if _hides_an_accent(each[0])),
     }
     return {(start, end) for start, end in spans if not _QUOTES_ITS_NAME.search(text, start - 24, start)}
 
@@ -52,9 +54,7 @@ def _is_a_name(word: str, kept: Collection[str]) -> bool:
 
 
 def _is_harmless(word: str, kept: Collection[str]) -> bool:
-    return (
-        word in kept or (word.islower() and is_ordinary(word)) or any(map(is_common, [word, *words_in(word)]))
-    )
+    return word in kept or is_plain(word) or any(map(is_common, words_in(word)))
 
 
 def _hides_an_accent(token: str) -> bool:

@@ -9,6 +9,8 @@ from urllib.parse import unquote_to_bytes
 LATIN = r"[A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u1e00-\u1eff]"
 NOT_LATIN = re.compile(r"[^\W\d_\0-\u02ff\u1e00-\u1eff]")
 UNREADABLE = "\ufffd"
+# Text without these is neither escaped nor garbled.
+NOT_PLAIN = re.compile(r"[^\0-\x7f]|[%&\\]")
 MAYBE_GARBLED = re.compile(r"""[^ "'()\[\]=:,/]+""")
 # UTF-8 is often read as one of these by mistake.
 WESTERN_CODE_PAGES = "cp1252", "cp1250", "cp437", "cp850", "mac_roman"

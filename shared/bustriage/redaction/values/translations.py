@@ -7,14 +7,20 @@ from bustriage.redaction.names import UNSPACED, unlisted_spans
 from bustriage.redaction.values.known_values import KnownValues
 from bustriage.redaction.values.latin_names import filled_in, latin_names
 from bustriage.redaction.values.own_wording import own_wording
-from bustriage.redaction.values.spelling import LATIN, MAYBE_GARBLED, NOT_LATIN, WESTERN_CODE_PAGES, readings
+from bustriage.redaction.values.spelling import (
+    LATIN,
+    MAYBE_GARBLED,
+    NOT_LATIN,
+    NOT_PLAIN,
+    WESTERN_CODE_PAGES,
+    readings,
+)
 from bustriage.redaction.vocabulary import is_common, is_ordinary
 
 # Accents, and the vowel signs of the scripts from Hebrew to Burmese.
 _MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u109f"
 _LETTER = rf"(?![{UNSPACED}]){NOT_LATIN.pattern}"
 _SPACED_WORD = re.compile(rf"{_LETTER}(?:{_LETTER}|[{_MARKS}])++")
-_NOT_PLAIN = re.compile(r"[^\0-\x7f]|[%&\\]")
 _WITHIN_A_WORD = re.compile(rf"(?<={LATIN}){LATIN}")
 
 
@@ -23,7 +29,7 @@ def translation_spans(text: str, known: KnownValues, *, is_stated: bool) -> Iter
 
     Latin letters count only in what the handler `is_stated`, since other text has lost such words already.
     """
-    if _NOT_PLAIN.search(text):
+    if NOT_PLAIN.search(text):
         yield from (token.span() for token in MAYBE_GARBLED.finditer(text) if _hides_a_script(token[0]))
     names = latin_names(text, known.harmless) if is_stated else set()
     if names or (not text.isascii() and any(_unlisted(text))):

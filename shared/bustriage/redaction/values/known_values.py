@@ -26,6 +26,7 @@ ANY_GUID = re.compile(GUID)
 _DIGEST = re.compile(r"(?i)(?=\d*[a-f])[0-9a-f]{32,}")
 TOKEN = re.compile(r"\w[\w-]*+")
 _ORIGIN = re.compile(r"^\w{1,20}://[^/@]*+(?!@)|@[\w.-]++$")
+_HOLDS_A_TERM = re.compile(r"(?i)(?:status|type|kind|currency|method|channel)$")
 _RECORD = re.compile(r"(?i)(?:order|invoice|job|batch|ticket|shipment|tracking)(?:[-_]?(?:number|no|id))?$")
 
 
@@ -38,6 +39,7 @@ class KnownValues:
         # Private even if they are common words, as the surname Page is.
         self.personal, self.secret = set[str](), set[str]()
         self.private_guids, self._private_tokens = set[str](), set[str]()
+        self._terms = set[str]()
         self.figures, self.joined = Figures(), JoinedWords(self.words, self.personal)
         self.scripts = OtherScripts(body[:MAX_BODY])
         self.field_names = {name for name, _ in fields.values}
@@ -62,7 +64,7 @@ class KnownValues:
     def may_be_a_name(self, word: str) -> bool:
         """`word` is folded."""
         is_unlisted = word in self.words and len(word) > 2 and word.isalpha() and not is_ordinary(word)
-        return is_unlisted or (word in self.name_parts and not is_common(word))
+        return (is_unlisted and word not in self._terms) or (word in self.name_parts and not is_common(word))
 
     def _add(self, name: str, value: str) -> None:
         is_secret, is_personal, is_id_field = _kind_of(name[-64:])
@@ -82,6 +84,8 @@ class KnownValues:
         if not _DIGEST.fullmatch(value):
             self.figures.add(value)
         self._add_words(name, value, is_secret=is_secret, is_personal=is_personal)
+        if _HOLDS_A_TERM.search(name[-64:]):
+            self._terms.update(folded_words(value))
         if not name:
             self.name_parts.update(map(folded, _PART_OF_A_NAME.findall(value)))
         for full_name in _FULL_NAME.findall(value) if " " in value else ():

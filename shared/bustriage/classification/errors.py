@@ -1,9 +1,22 @@
 """Errors with which a handler states the category itself."""
 
+import sys
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import timedelta
+from types import CodeType
 
 from bustriage.classification.categories import Category
+
+
+@dataclass
+class Place:
+    code: CodeType
+    line: int
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Code cannot be pickled, and an error must be."""
+        return tuple, ()
 
 
 class MessageProcessingError(Exception):
@@ -33,6 +46,17 @@ class MessageProcessingError(Exception):
         self.message = message
         self.metadata = dict(metadata or {})
         self.retry_after = retry_after
+        # The code there tells the message's wording from its data, also if the error is never raised.
+        self._made_at = _place_of_making()
 
     def __str__(self) -> str:
         return str(self.message)
+
+
+def _place_of_making() -> Place | None:
+    """Nothing, if bustriage made it."""
+    frame = sys._getframe(1)
+    while frame.f_code.co_name == "__init__" and frame.f_back:
+        frame = frame.f_back
+    is_ours = str(frame.f_globals.get("__name__")).startswith("bustriage.")
+    return None if is_ours else Place(frame.f_code, frame.f_lineno)

@@ -1,17 +1,14 @@
 """What is left of an error's text and URL without their data."""
 
-import dis
 import re
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
-from types import CodeType
+from collections.abc import Mapping
 
+from bustriage.classification.filled_in import without_filled_in
 from bustriage.classification.findings import Raised
 from bustriage.redaction.identifiers import FILE_EXTENSION, is_id, is_program_name
 from bustriage.redaction.paths import template
 from bustriage.redaction.text import MASK, text_of
-from bustriage.redaction.values.own_wording import PLACEHOLDER, own_wording
-from bustriage.redaction.vocabulary import is_common, is_plain, words_in
+from bustriage.redaction.vocabulary import is_common, words_in
 
 _PIECE = re.compile(
     r"""(?P<url>\b\w{1,20}://\S++)|(?P<path>(?<![^\s'"(=])[\w.:\[\]-]*+[/\\][^\s'"]*+)"""
@@ -19,7 +16,6 @@ _PIECE = re.compile(
     r"|(?P<escapes>(?:%[0-9A-Fa-f]{2})++)"
 )
 _MASKED = re.compile(rf"{re.escape(MASK)}(?:\.\w+)?")
-_LONGEST_VALUE = 4  # in words; more are a sentence
 _BYTES_PREFIX = re.compile(r"""\bb(?=['"])""")
 _VERSION = re.compile(r"(?i)v\d{1,2}(?:\.\d)?")
 _FILE = re.compile(f"{FILE_EXTENSION}$")
@@ -40,7 +36,7 @@ def gist_of(message: str, metadata: Mapping[str, object], raised: Raised) -> str
     if has_code and metadata.get("field"):
         return ""
     words = []
-    message = _BYTES_PREFIX.sub("", _MASKED.sub("[]", message))
+    message = without_filled_in(_BYTES_PREFIX.sub("", _MASKED.sub("[]", message)), raised)
     for piece in _PIECE.finditer(message):
         if piece["url"]:
             words += [] if "url" in metadata else [path_shape(piece["url"].rstrip("'\".,:)"))]
@@ -52,7 +48,7 @@ def gist_of(message: str, metadata: Mapping[str, object], raised: Raised) -> str
         elif _is_fixed(word := piece[0].rstrip(".")) and (not has_code or len(words_in(word)) > 1):
             words.append(word)
     # A list of like problems is one fault, however long.
-    return " ".join(dict.fromkeys(_without_filled_in(words, message, raised)))
+    return " ".join(dict.fromkeys(words))
 
 
 def path_shape(url: str) -> str:
@@ -78,46 +74,3 @@ def _is_fixed(word: str) -> bool:
     return not (
         is_id(word) or _FILE.search(word) or re.fullmatch(r"[a-f]{12,}|[a-z]{2,5}_[A-Za-z]*[A-Z]\w*", word)
     )
-
-
-def _without_filled_in(words: list[str], message: str, raised: Raised) -> list[str]:
-    """Where the application spells out a sentence, the few words that it fills in are data."""
-    own = raised.application_frames()[-1:]
-    is_own_raise = own and own[0] == raised.frames()[-1]
-    spelled_out = _words_of_raise(own[0][0].f_code, own[0][1]) if is_own_raise else frozenset()
-    if spelled_out.isdisjoint(words) and raised.get("is_stated") is True:
-        spelled_out = _words_around_names(words, message)
-    filled_in = [word for word in words if word not in spelled_out]
-    if len(filled_in) == len(words) or len(filled_in) > _LONGEST_VALUE:
-        return words
-    return [
-        word for word in words if word in spelled_out or (len(words_in(word)) > 1 and is_program_name(word))
-    ]
-
-
-def _words_around_names(words: list[str], message: str) -> frozenset[str]:
-    """For a sentence that is not spelled out in its `raise`. It may be a server's, so only names go."""
-    plain = set(filter(is_plain, words))
-    if plain.issuperset(words):
-        return frozenset()
-    spelled_out = _words_of(own_wording(f" {message} ", lambda _: False))
-    return spelled_out if plain <= spelled_out else frozenset()
-
-
-@lru_cache(maxsize=256)
-def _words_of_raise(code: CodeType, line: int) -> frozenset[str]:
-    placed = [(step, step.positions) for step in dis.get_instructions(code) if step.positions]
-    ends = [
-        at.end_lineno or line for step, at in placed if step.opname == "RAISE_VARARGS" and at.lineno == line
-    ]
-    texts = (
-        step.argval
-        for step, at in placed
-        if ends and step.opcode in dis.hasconst and line <= (at.lineno or 0) <= ends[0]
-    )
-    return _words_of(text for text in texts if isinstance(text, str))
-
-
-def _words_of(texts: Iterable[str]) -> frozenset[str]:
-    words = (word for text in texts for word in re.findall(r"\w[\w.-]*", PLACEHOLDER.sub(" ", text)))
-    return frozenset(word.rstrip(".") for word in words)

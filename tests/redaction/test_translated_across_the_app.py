@@ -92,3 +92,9 @@ def test_a_catalogue_stays_if_only_the_tests_mention_the_name(said_by):
 def test_a_sentence_without_spaces_is_known_by_its_punctuation(said_by):
     text = "行支系联请\uff0c结冻已度额押抵"[::-1]
     assert said_by(STATES + LOOKS_UP, WORDING.replace("<>", text), {"state": "versandt"}) == text
+
+
+def test_a_list_of_fields_is_no_list_of_names(said_by):
+    field = "emanztak"[::-1]
+    app = f"def fail(_):\n    field = words.FIELDS[0]\n{RAISE.format('field')}"
+    assert said_by(app, f"FIELDS = ['{field}', 'other']", {"name": "John"}) == field

@@ -186,3 +186,25 @@ def test_a_name_is_no_part_of_the_fingerprint_wherever_the_sentence_is_spelled_o
 
 def test_a_message_without_a_name_masks_no_word():
     assert failure_of(stated(f"No {ITALIAN}"), b'{"orderId": "ORD-17"}').message == f"No {ITALIAN}"
+
+
+@pytest.mark.parametrize("template", ["user_{}", "{}_invoices", "user{}", "old_{}_2"])
+def test_as_a_part_of_a_name_in_a_program(template):
+    failure = failure_of(stated(f"No {template.format(ITALIAN)}", folder=template.format(ITALIAN)))
+    assert ITALIAN not in f"{failure.message} {failure.metadata}"
+
+
+def test_a_class_of_errors_stays():
+    assert failure_of(stated(f"Got {NO_WORD}Error")).message == f"Got {NO_WORD}Error"
+
+
+def test_a_key_stays_only_if_the_source_has_it_as_one():
+    def seen(key):
+        return key in failure_of(KeyError(key)).message, key in failure_of(stated("No", **{key: 1})).metadata
+
+    row = {"mandantin": 1}
+    assert (seen(NO_WORD.lower()), seen(*row)) == ((False, False), (True, True))
+
+
+def test_a_name_that_the_source_uses_for_a_field_keeps_its_parts():
+    assert failure_of(stated("No", fehlendeFelder=2)).metadata == {"fehlendeFelder": 2}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from bustriage.redaction.identifiers import FOLLOWS_A_NAME, is_id, is_program_name
 from bustriage.redaction.text import MASK
-from bustriage.redaction.vocabulary import common_share, is_ordinary, is_plain
+from bustriage.redaction.vocabulary import begins_a_word, common_share, is_ordinary, is_plain
 
 UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
@@ -81,7 +81,8 @@ def unlisted_spans(text: str) -> Iterator[tuple[int, int]]:
         start, end = run.span()
         at = start
         while start < end:
-            size = next((n for n in range(min(10, end - at), 1, -1) if is_ordinary(text[at : at + n])), 0)
+            longest = min(10, end - at) if begins_a_word(text[at : at + 2]) else 0
+            size = next((n for n in range(longest, 1, -1) if is_ordinary(text[at : at + n])), 0)
             if not size and at < end:
                 at += 1
                 continue

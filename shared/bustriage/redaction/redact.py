@@ -121,13 +121,20 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def _is_a_field_name(key: str) -> bool:
+    from bustriage.redaction.values.own_wording import is_own_key  # kept out of cold starts
+
+    return key.islower() and is_own_key(key)
+
+
 def _flattened(
     fields: Mapping[str, object], prefix: str, stated: Collection[str]
 ) -> Iterator[tuple[str, Scalar]]:
     for key, value in islice(fields.items(), MAX_FIELDS):
         is_stated = key in stated
-        is_field_name = not prefix and text_of(key).islower()
-        name = prefix + _redacted(text_of(key), 64, is_stated=is_stated and not is_field_name)
+        name = prefix + _redacted(text_of(key), 64, is_stated=is_stated)
+        if MASK in name and not prefix and _is_a_field_name(text_of(key)):
+            name = _redacted(text_of(key), 64)
         # By its whole name, of which `name` may have lost the part that tells.
         if value is not None and is_secret_field(text_of(key)) and not is_secret_field(name):
             yield name, MASK

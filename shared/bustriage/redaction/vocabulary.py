@@ -47,9 +47,18 @@ def is_prose(text: str) -> bool:
     return " " in text and common_share(text) > (0.3 if is_worded else 0.6)
 
 
+def begins_a_word(letters: str) -> bool:
+    wanted = letters.lower().encode(errors="replace")
+    return _first_from(wanted).startswith(wanted)
+
+
 def _has(entry: str) -> bool:
     wanted = entry.lower().encode(errors="replace")
-    return _line_at(bisect_left(range(len(_LINES)), wanted, key=_line_at)) == wanted != b""
+    return _first_from(wanted) == wanted != b""
+
+
+def _first_from(wanted: bytes) -> bytes:
+    return _line_at(bisect_left(range(len(_LINES)), wanted, key=_line_at))
 
 
 def _line_at(offset: int) -> bytes:

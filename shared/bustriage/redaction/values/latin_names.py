@@ -3,8 +3,9 @@
 import re
 from collections.abc import Collection, Iterator
 
-from bustriage.redaction.identifiers import FILE_EXTENSION
+from bustriage.redaction.identifiers import FILE_EXTENSION, is_id
 from bustriage.redaction.names import AFTER_AN_ESCAPE, name_spans
+from bustriage.redaction.values.own_wording import is_own_key
 from bustriage.redaction.values.spelling import (
     LATIN,
     MAYBE_GARBLED,
@@ -21,6 +22,9 @@ _WHOLE_WORD = re.compile(rf"(?:(?<![\w.-])|{AFTER_AN_ESCAPE}){LATIN}{{3,}}+(?!\w
 _QUOTES_ITS_NAME = re.compile(r"""(?i)\b(?:column|table|relation|constraint|index|field)(?: name)? ["'`]$""")
 _FILE_NAME = re.compile(rf"(?<![\w.-])[\w.-]{{1,200}}?(?={FILE_EXTENSION}\b)")
 _WORD = re.compile(rf"{LATIN}{{3,}}+")
+# But a class of errors is never made from data.
+_JOINED = re.compile(r"(?<![\w.-])(?:[a-z]++[A-Z]|[^\W_]++_)\w*+(?<!Error)(?<!Exception)")
+_CAPITALISED_PART = re.compile(rf"(?![a-z]){LATIN}(?:(?![A-Z]){LATIN}){{2,}}+")
 _CAPITALISED_RUN = re.compile(rf"\b[A-Z]{LATIN}++(?:[ -][A-Z]{LATIN}++)++")
 _ACCENTED = re.compile(rf"(?![A-Za-z]){LATIN}")
 _GOES_ON = re.compile(" [a-z]")
@@ -33,6 +37,7 @@ def latin_names(text: str, kept: Collection[str]) -> set[tuple[int, int]]:
         *(span for span in name_spans(text, kept) if not NOT_LATIN.search(text, *span)),
         *(each.span() for each in _WHOLE_WORD.finditer(text) if _is_a_name(each[0], kept)),
         *(each.span() for each in in_files if not _is_harmless(each[0], kept)),
+        *_within_joined_names(text, kept),
         *(each.span() for each in garbled if _hides_an_accent(each[0])),
     }
     return {(start, end) for start, end in spans if not _QUOTES_ITS_NAME.search(text, start - 24, start)}
@@ -47,6 +52,14 @@ def filled_in(names: set[tuple[int, int]], left: str) -> Iterator[tuple[int, int
     for run in _CAPITALISED_RUN.finditer(left):
         if starts.intersection(range(*run.span())):
             yield run.span()
+
+
+def _within_joined_names(text: str, kept: Collection[str]) -> Iterator[tuple[int, int]]:
+    for joined in _JOINED.finditer(text):
+        parts = _CAPITALISED_PART.finditer(text, *joined.span())
+        spans = [each.span() for each in parts if each[0].istitle() and not is_ordinary(each[0])]
+        if spans and not (joined[0] in kept or is_id(joined[0]) or is_own_key(joined[0])):
+            yield from spans
 
 
 def _is_a_name(word: str, kept: Collection[str]) -> bool:

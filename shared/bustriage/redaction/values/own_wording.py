@@ -34,6 +34,10 @@ def own_wording(text: str, is_name: Callable[[str], bool]) -> Iterator[str]:
                 yield from labels
 
 
+def is_own_key(word: str) -> bool:
+    return any(word in scope.keys for _, file in _own_modules() for scope in scopes_in(file))
+
+
 def _quoted(scope: Scope, app: list[Scope]) -> set[str]:
     """Its constants that an error is made of. No message chooses among those."""
     references = {each for other in app for each in other.quoted}

@@ -32,10 +32,12 @@ class Scope:
     sentences: set[str] = field(default_factory=set)
     # The strings that could be a name and no more.
     labels: set[str] = field(default_factory=set)
-    # Those of them that stand in a list of labels.
+    # Those of them that stand in a list of labels, unless they read like the names of fields.
     listed: set[str] = field(default_factory=set)
     # The words of its identifiers, and of its strings that are no sentence.
     mentions: set[str] = field(default_factory=set)
+    # What it uses as the name of a field.
+    keys: set[str] = field(default_factory=set)
     constants: dict[Reference, set[str]] = field(default_factory=dict)
     # The constants that it puts into the error.
     quoted: set[Reference] = field(default_factory=set)
@@ -73,7 +75,8 @@ def _scope_of(nodes: list[ast.AST]) -> Scope:
         for text in map(_text, ast.iter_child_nodes(node)):
             for line in text.splitlines():
                 _add(scope, line, node, is_whole=line == text)
-        scope.listed |= _spellings(_list_of_labels(node))
+        scope.listed |= _spellings(each for each in _list_of_labels(node) if not each.islower())
+        scope.keys.update(_keys(node))
         if scope.makes_an_error:
             scope.quoted.update(_references(node))
     if isinstance(root, ast.Module | ast.ClassDef):
@@ -118,6 +121,15 @@ def _constants(root: ast.Module | ast.ClassDef) -> Iterator[tuple[Reference, lis
             if isinstance(node.value, ast.Dict):
                 for key, value in zip(node.value.keys, node.value.values, strict=True):
                     yield (name, _key(key)), [_text(value)]
+
+
+def _keys(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Subscript(_, key) | ast.Call(ast.Attribute(_, "get" | "pop"), [key, *_]):
+            return [_text(key)]
+        case ast.Dict(keys):
+            return [*map(_text, keys)]
+    return [getattr(node, "arg", None) or _name_of(node)]
 
 
 def _references(node: ast.AST) -> Iterator[Reference]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from bustriage.redaction.names import UNSPACED, unlisted_spans
 from bustriage.redaction.values.known_values import KnownValues
 from bustriage.redaction.values.latin_names import filled_in, latin_names
-from bustriage.redaction.values.own_wording import own_wording
+from bustriage.redaction.values.own_wording import is_own_key, own_wording
 from bustriage.redaction.values.spelling import (
     LATIN,
     MAYBE_GARBLED,
@@ -21,6 +21,7 @@ from bustriage.redaction.vocabulary import is_common, is_ordinary
 _MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u109f"
 _LETTER = rf"(?![{UNSPACED}]){NOT_LATIN.pattern}"
 _SPACED_WORD = re.compile(rf"{_LETTER}(?:{_LETTER}|[{_MARKS}])++")
+_MISSING_KEY = re.compile(rf"'{LATIN}++'")
 _WITHIN_A_WORD = re.compile(rf"(?<={LATIN}){LATIN}")
 
 
@@ -28,10 +29,14 @@ def translation_spans(text: str, known: KnownValues, *, is_stated: bool) -> Iter
     """There are too many ways to spell a name, so any word counts that is neither listed nor the app's.
 
     Latin letters count only in what the handler `is_stated`, since other text has lost such words already.
+    A KeyError's has not.
     """
     if NOT_PLAIN.search(text):
         yield from (token.span() for token in MAYBE_GARBLED.finditer(text) if _hides_a_script(token[0]))
-    names = latin_names(text, known.harmless) if is_stated else set()
+    is_a_key = not is_stated and _MISSING_KEY.fullmatch(text)
+    names = latin_names(text, known.harmless) if is_stated or is_a_key else set()
+    if names and is_a_key and is_own_key(text[1:-1]):
+        return
     if names or (not text.isascii() and any(_unlisted(text))):
         left = _without_own_wording(text, known)
         yield from _unlisted(left)

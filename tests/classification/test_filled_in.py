@@ -1,6 +1,7 @@
 """What a handler fills into its own sentence is data, unless it explains the fault or names a field."""
 
 import pickle
+from enum import Enum
 
 import pytest
 
@@ -105,6 +106,94 @@ def by_its_class(value):
     raise UnknownProductError(value)
 
 
+SENTENCE = "Unknown product {product}"
+SENTENCES = {"unknown": "Unknown product %s", "declined": "Declined: %s"}
+
+
+class ShopError(Exception):
+    def __init__(self, text=None, **values):
+        super().__init__(text or self.template.format(**values))
+
+    @classmethod
+    def unknown(cls, product):
+        return cls(f"No such product {product}")
+
+
+class UnlistedError(ShopError):
+    template = "Unlisted product {product}"
+
+
+def unknown(product):
+    return ValueError(f"Unknown product {product}")
+
+
+def reject(text):
+    raise MessageProcessingError(RULE, text)
+
+
+def from_a_constant(value):
+    raise MessageProcessingError(RULE, SENTENCE.format(product=value))
+
+
+def from_a_catalogue(value):
+    raise ValueError(SENTENCES["unknown"] % value)
+
+
+class Sentence(Enum):
+    UNKNOWN = "Unknown product {}"
+
+
+def from_an_enum(value):
+    raise ValueError(Sentence.UNKNOWN.value.format(value))
+
+
+def from_a_function(value):
+    raise unknown(value)
+
+
+def from_a_class_method(value):
+    raise ShopError.unknown(value)
+
+
+def from_a_class_attribute(value):
+    raise UnlistedError(product=value)
+
+
+def through_a_helper(value):
+    reject(f"Unknown product {value}")
+
+
+def bit_by_bit(value):
+    text = "Unknown product"
+    text += f" {value}"
+    raise MessageProcessingError(RULE, text)
+
+
+def in_a_group(value):
+    raise ExceptionGroup("Bad order", [ValueError(f"Unknown product {value}")])
+
+
+def quoted_by_a_wrapper(value):
+    try:
+        at_the_start(value)
+    except ValueError as error:
+        raise MessageProcessingError(RULE, f"Order failed: {error}") from error
+
+
+def wrapping_a_known_error(value):
+    try:
+        raise ConnectionResetError("peer gone")
+    except OSError as error:
+        raise RuntimeError(f"Cannot ship {value}") from error
+
+
+def by_format_while_handling_another(value):
+    try:
+        {}[value]
+    except KeyError as error:
+        raise MessageProcessingError(RULE, "Unknown product {}".format(value)) from error  # noqa: UP032
+
+
 def fingerprints(fail, *values):
     found = set()
     for value in values:
@@ -132,6 +221,18 @@ def fingerprints(fail, *values):
         through_a_variable,
         from_a_factory,
         by_its_class,
+        from_a_constant,
+        from_a_catalogue,
+        from_an_enum,
+        from_a_function,
+        from_a_class_method,
+        from_a_class_attribute,
+        through_a_helper,
+        bit_by_bit,
+        in_a_group,
+        quoted_by_a_wrapper,
+        wrapping_a_known_error,
+        by_format_while_handling_another,
     ],
 )
 def test_every_value_gives_one_fingerprint(fail):
@@ -251,7 +352,26 @@ def test_an_error_can_come_from_another_process():
     assert classify(copy) == classify(error)
 
 
-@pytest.mark.parametrize("fail", [named_as_an_error, out_of_a_reply])
+def by_get(value):
+    reply = {"message": value}
+    raise MessageProcessingError(RULE, f"Declined: {reply.get('message', 'unknown')}")
+
+
+def joined(*problems):
+    raise MessageProcessingError(RULE, f"Declined: {', '.join(problems)}")
+
+
+def in_a_catalogue(reason):
+    raise MessageProcessingError(RULE, SENTENCES["declined"] % reason)
+
+
+def passed_to_a_helper(reason):
+    reject(f"Declined: {reason}")
+
+
+@pytest.mark.parametrize(
+    "fail", [named_as_an_error, out_of_a_reply, by_get, joined, in_a_catalogue, passed_to_a_helper]
+)
 def test_a_short_explanation_is_known_by_its_variable(fail):
     assert len(fingerprints(fail, "card expired", "card stolen", "timeout")) == 3
 
@@ -265,3 +385,18 @@ def test_a_masked_value_is_not_taken_for_masked_wording():
         raise MessageProcessingError(RULE, f"Konto {value} Gesperrt")
 
     assert len(fingerprints(fail, "hammer", "of jane@example.com and more")) == 1
+
+
+def test_a_field_of_one_word_is_known_by_its_variable():
+    assert len(fingerprints(named_as_a_field, "email", "phone")) == 2
+
+
+def test_a_lower_and_an_upper_limit_are_two_faults():
+    assert len(fingerprints(reject, "Quantity must be > 0", "Quantity must be < 100")) == 2
+
+
+def test_a_list_of_values_of_any_length():
+    def fail(products):
+        raise MessageProcessingError(RULE, f"Unknown products: {', '.join(products)}")
+
+    assert len(fingerprints(fail, PRODUCTS[:1], PRODUCTS[:6])) == 1

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from types import CodeType
 
@@ -13,6 +13,8 @@ from bustriage.classification.categories import Category
 class Place:
     code: CodeType
     line: int
+    # Those of its module.
+    names: Mapping[str, object] = field(repr=False)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """Code cannot be pickled, and an error must be."""
@@ -59,4 +61,4 @@ def _place_of_making() -> Place | None:
     while frame.f_code.co_name == "__init__" and frame.f_back:
         frame = frame.f_back
     is_ours = str(frame.f_globals.get("__name__")).startswith("bustriage.")
-    return None if is_ours else Place(frame.f_code, frame.f_lineno)
+    return None if is_ours else Place(frame.f_code, frame.f_lineno, frame.f_globals)

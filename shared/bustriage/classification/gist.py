@@ -3,8 +3,6 @@
 import re
 from collections.abc import Mapping
 
-from bustriage.classification.filled_in import without_filled_in
-from bustriage.classification.findings import Raised
 from bustriage.redaction.identifiers import FILE_EXTENSION, is_id, is_program_name
 from bustriage.redaction.paths import template
 from bustriage.redaction.text import MASK, text_of
@@ -13,9 +11,8 @@ from bustriage.redaction.vocabulary import is_common, words_in
 _PIECE = re.compile(
     r"""(?P<url>\b\w{1,20}://\S++)|(?P<path>(?<![^\s'"(=])[\w.:\[\]-]*+[/\\][^\s'"]*+)"""
     r"""|(?<!\w)(?P<quote>['"`])(?P<quoted>[^'"`]{0,80}+)(?P=quote)(?!\w)|\w[\w.-]*+"""
-    r"|(?P<escapes>(?:%[0-9A-Fa-f]{2})++)"
+    r"|(?P<escapes>(?:%[0-9A-Fa-f]{2})++)|(?<= )[<>]=?(?= )"
 )
-_MASKED = re.compile(rf"{re.escape(MASK)}(?:\.\w+)?")
 _BYTES_PREFIX = re.compile(r"""\bb(?=['"])""")
 _VERSION = re.compile(r"(?i)v\d{1,2}(?:\.\d)?")
 _FILE = re.compile(f"{FILE_EXTENSION}$")
@@ -30,13 +27,13 @@ _VAGUE = re.compile(
 )
 
 
-def gist_of(message: str, metadata: Mapping[str, object], raised: Raised) -> str:
+def gist_of(message: str, metadata: Mapping[str, object]) -> str:
     """Beside a telling code, only the names in the message count, since vendors reword the rest."""
     has_code = not _VAGUE.fullmatch(text_of(metadata.get("code", ""))[:100])
     if has_code and metadata.get("field"):
         return ""
     words = []
-    message = without_filled_in(_BYTES_PREFIX.sub("", _MASKED.sub("[]", message)), raised)
+    message = _BYTES_PREFIX.sub("", message)
     for piece in _PIECE.finditer(message):
         if piece["url"]:
             words += [] if "url" in metadata else [path_shape(piece["url"].rstrip("'\".,:)"))]

@@ -1,6 +1,6 @@
 """Searches an exception with the rules, and words the result. Loaded at the first failure."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import datetime
 from types import MappingProxyType
@@ -12,6 +12,7 @@ from bustriage.classification.classifier import Classification, Preferences, act
 from bustriage.classification.dependency import dependency_of
 from bustriage.classification.description import MAX_MESSAGE
 from bustriage.classification.error_text import cause_of_time_out, metadata_without_credentials, safe_text
+from bustriage.classification.filled_in import without_filled_in
 from bustriage.classification.findings import Finding, Raised
 from bustriage.classification.fingerprint import fingerprint
 from bustriage.classification.gist import gist_of
@@ -61,8 +62,11 @@ def verdict(
 
 
 def _fingerprint(outer: Raised, found: Found) -> str:
+    def wording_of(error: Raised, limit: int) -> str:
+        return without_filled_in(safe_text(error, limit), error, outer)
+
     finding, raised = found
-    gist = finding.gist or gist_of(_message(outer, found), finding.metadata, raised)
+    gist = finding.gist or gist_of(_message(outer, found, wording_of), finding.metadata)
     return fingerprint(
         [raised] if outer.error is raised.error else [outer, raised],
         f"{finding.category} {gist}" if finding.rule == EXPLICIT else gist,
@@ -87,18 +91,18 @@ def _with_statuses(transient: Collection[int], finding: Finding) -> Finding:
     return replace(finding, category=category, rule=f"policy:transient_http_status_codes:{finding.status}")
 
 
-def _message(outer: Raised, found: Found) -> str:
-    name, text = type(found.raised.error).__name__, safe_text(found.raised, MAX_MESSAGE)
+def _message(outer: Raised, found: Found, text_of: Callable[[Raised, int], str] = safe_text) -> str:
+    name, text = type(found.raised.error).__name__, text_of(found.raised, MAX_MESSAGE)
     if not text or found.finding.rule == NO_RULE:
         text = f"{printable(name)}: {text}".removesuffix(": ")
     # An application's own wrapper says what it was doing. A library's only repeats the cause.
     if outer.error is not found.raised.error and not rules.is_known(outer):
-        context = safe_text(outer, MAX_MESSAGE)
+        context = text_of(outer, MAX_MESSAGE)
         text = context if text in context else f"{shorten(context, 200)}: {text}".removeprefix(": ")
     if found.finding.rule == UNKNOWN_INPUT:
         text = f"{shorten(text, MAX_MESSAGE // 2).rstrip('.')}. {_USE_DECODE}"
     if found.finding.category is Category.TRANSIENT_TIMEOUT and (cause := cause_of_time_out(found.raised)):
-        why = safe_text(cause, MAX_MESSAGE // 2)
+        why = text_of(cause, MAX_MESSAGE // 2)
         if not why or why not in text:
             why = f"{printable(type(cause.error).__name__)}: {why}".removesuffix(": ")
             text = f"{shorten(text, MAX_MESSAGE // 2)}, caused by {why}"

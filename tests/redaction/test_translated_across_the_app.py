@@ -98,3 +98,13 @@ def test_a_list_of_fields_is_no_list_of_names(said_by):
     field = "emanztak"[::-1]
     app = f"def fail(_):\n    field = words.FIELDS[0]\n{RAISE.format('field')}"
     assert said_by(app, f"FIELDS = ['{field}', 'other']", {"name": "John"}) == field
+
+
+@pytest.mark.parametrize(
+    "loop", ["for field in REQUIRED:", "for field in ['<>', 'Other']:"], ids=["a constant", "a loop"]
+)
+def test_nor_is_a_list_that_is_named_as_one_of_fields(said_by, loop):
+    field = "emanztaK"[::-1]
+    app = "REQUIRED = ['<>', 'Other']\n" if "REQUIRED" in loop else ""
+    app += f"def fail(_):\n  {loop}\n{RAISE.format('field')}"
+    assert said_by(app.replace("<>", field), "", {"name": "John"}) == field

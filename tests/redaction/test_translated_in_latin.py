@@ -208,3 +208,7 @@ def test_a_key_stays_only_if_the_source_has_it_as_one():
 
 def test_a_name_that_the_source_uses_for_a_field_keeps_its_parts():
     assert failure_of(stated("No", fehlendeFelder=2)).metadata == {"fehlendeFelder": 2}
+
+
+def test_in_lower_case_after_a_word_for_a_person():
+    assert failure_of(stated(f"No customer_{NO_WORD.lower()}")).message == "No customer_[redacted]"

@@ -23,9 +23,8 @@ _THING = re.compile(
     r"(?i)\b(?:field|column|table|type|property|attribute|class|object|model|host|server|database|schema"
     r"|relation|index|constraint|queue|topic|container|bucket|parameter|argument|module|function)s?:? [\[(]?$"
 )
-_PERSON = re.compile(
-    r"(?i)(?:user(?: ?name| account)?|customer|patient|employee|member|recipient|person|login|mailbox)[:= ]+$"
-)
+PERSON = "user(?: ?name| account)?|customer|patient|employee|member|recipient|person|login|mailbox"
+_PERSON = re.compile(rf"(?i)(?:{PERSON})[:= ]+$")
 # A word in capitals that stands so is a code: [QUOTAX], status QUOTAX. So is one that nobody could say.
 _AS_A_CODE = re.compile(r"(?i)(?:code|status|state|errno|error|reason|flag|method|command)\W{1,3}\0|\[\0\]")
 UNSPEAKABLE = re.compile(r"[B-DF-HJ-NP-TV-XZ]{3,}|.*[BCDFGJKPQTVXZ]{4}.*")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from bustriage.redaction.identifiers import FILE_EXTENSION, is_id
-from bustriage.redaction.names import AFTER_AN_ESCAPE, name_spans
+from bustriage.redaction.names import AFTER_AN_ESCAPE, PERSON, name_spans
 from bustriage.redaction.values.own_wording import is_own_key
 from bustriage.redaction.values.spelling import (
     LATIN,
@@ -24,7 +24,8 @@ _FILE_NAME = re.compile(rf"(?<![\w.-])[\w.-]{{1,200}}?(?={FILE_EXTENSION}\b)")
 _WORD = re.compile(rf"{LATIN}{{3,}}+")
 # But a class of errors is never made from data.
 _JOINED = re.compile(r"(?<![\w.-])(?:[a-z]++[A-Z]|[^\W_]++_)\w*+(?<!Error)(?<!Exception)")
-_CAPITALISED_PART = re.compile(rf"(?![a-z]){LATIN}(?:(?![A-Z]){LATIN}){{2,}}+")
+# It has a capital, or follows a word for a person.
+_NAME_LIKE_PART = re.compile(rf"(?:\b(?:{PERSON})_|(?![a-z]))({LATIN}(?:(?![A-Z]){LATIN}){{2,}}+)")
 _CAPITALISED_RUN = re.compile(rf"\b[A-Z]{LATIN}++(?:[ -][A-Z]{LATIN}++)++")
 _ACCENTED = re.compile(rf"(?![A-Za-z]){LATIN}")
 _GOES_ON = re.compile(" [a-z]")
@@ -56,8 +57,8 @@ def filled_in(names: set[tuple[int, int]], left: str) -> Iterator[tuple[int, int
 
 def _within_joined_names(text: str, kept: Collection[str]) -> Iterator[tuple[int, int]]:
     for joined in _JOINED.finditer(text):
-        parts = _CAPITALISED_PART.finditer(text, *joined.span())
-        spans = [each.span() for each in parts if each[0].istitle() and not is_ordinary(each[0])]
+        parts = _NAME_LIKE_PART.finditer(text, *joined.span())
+        spans = [each.span(1) for each in parts if each[1][1:].islower() and not is_ordinary(each[1])]
         if spans and not (joined[0] in kept or is_id(joined[0]) or is_own_key(joined[0])):
             yield from spans
 

@@ -17,6 +17,7 @@ _BETWEEN_PIECES = re.compile(rf"{PLACEHOLDER.pattern}|[\r\n\t]")
 # With the colon, comma and full stops of Chinese and Japanese.
 _BARE_WORD = r"[^\s\d:!?{}%\u3002\uff01\uff0c\uff1a\uff1f]++"
 _BARE_WORDS = re.compile(rf"{_BARE_WORD}(?: {_BARE_WORD})*+")
+_FIELDS = re.compile(r"(?i)(?:field|column|key|header|required|mandatory)s?$")
 _LONGEST_NAME = 4  # in words
 
 # What holds a constant, if anything does, and its name or key: `Reason.FROZEN` or `TEXTS["frozen"]`.
@@ -75,7 +76,9 @@ def _scope_of(nodes: list[ast.AST]) -> Scope:
         for text in map(_text, ast.iter_child_nodes(node)):
             for line in text.splitlines():
                 _add(scope, line, node, is_whole=line == text)
-        scope.listed |= _spellings(each for each in _list_of_labels(node) if not each.islower())
+        if not _FIELDS.search(_name_of(_target(node))):
+            lists = map(_list_of_labels, ast.iter_child_nodes(node))
+            scope.listed |= _spellings(each for labels in lists for each in labels if not each.islower())
         scope.keys.update(_keys(node))
         if scope.makes_an_error:
             scope.quoted.update(_references(node))
@@ -115,12 +118,17 @@ def _constants(root: ast.Module | ast.ClassDef) -> Iterator[tuple[Reference, lis
     holder = getattr(root, "name", "")
     for node in root.body:
         if isinstance(node, ast.Assign | ast.AnnAssign):
-            name = _name_of(node.targets[0] if isinstance(node, ast.Assign) else node.target)
+            name = _name_of(_target(node))
             yield (holder, name), [_text(node.value), name if holder else ""]
             yield (name, _WHOLE_LIST), _list_of_labels(node.value)
             if isinstance(node.value, ast.Dict):
                 for key, value in zip(node.value.keys, node.value.values, strict=True):
                     yield (name, _key(key)), [_text(value)]
+
+
+def _target(node: ast.AST) -> ast.AST | None:
+    """Of an assignment or a loop."""
+    return node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
 
 
 def _keys(node: ast.AST) -> list[str]:
@@ -159,7 +167,7 @@ def _pieces(text: str) -> Iterator[str]:
             yield piece.strip() if len(piece.strip()) >= _WORD else piece
 
 
-def _name_of(node: ast.AST) -> str:
+def _name_of(node: ast.AST | None) -> str:
     return str(getattr(node, "id", getattr(node, "attr", "")))
 
 

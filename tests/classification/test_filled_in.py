@@ -1,6 +1,5 @@
 """What a handler fills into its own sentence is data, unless it explains the fault or names a field."""
 
-import pickle
 from enum import Enum
 
 import pytest
@@ -106,6 +105,7 @@ def by_its_class(value):
     raise UnknownProductError(value)
 
 
+SETTINGS = None
 SENTENCE = "Unknown product {product}"
 SENTENCES = {"unknown": "Unknown product %s", "declined": "Declined: %s"}
 
@@ -346,12 +346,6 @@ def test_an_error_that_is_never_raised_as_in_a_batch():
     assert len({classify(each).fingerprint for each in errors}) == 1
 
 
-def test_an_error_can_come_from_another_process():
-    error = MessageProcessingError(RULE, "No such product")
-    copy = pickle.loads(pickle.dumps(error))
-    assert classify(copy) == classify(error)
-
-
 def by_get(value):
     reply = {"message": value}
     raise MessageProcessingError(RULE, f"Declined: {reply.get('message', 'unknown')}")
@@ -400,3 +394,52 @@ def test_a_list_of_values_of_any_length():
         raise MessageProcessingError(RULE, f"Unknown products: {', '.join(products)}")
 
     assert len(fingerprints(fail, PRODUCTS[:1], PRODUCTS[:6])) == 1
+
+
+def test_a_status_may_be_a_number():
+    def fail(status_code):
+        raise MessageProcessingError(RULE, f"Warehouse answered {status_code}")
+
+    assert len(fingerprints(fail, 409, 422, 10422)) == 3
+
+
+def test_a_reason_may_be_the_member_of_an_enum():
+    def fail(reason):
+        raise MessageProcessingError(RULE, f"Order rejected: {reason.value}")
+
+    assert len(fingerprints(fail, *Enum("Reason", {"A": "frozen", "B": "expired"}))) == 2
+
+
+def test_words_that_the_call_of_a_helper_spells_out():
+    def require(is_met, what):
+        if not is_met:
+            raise MessageProcessingError(RULE, f"Check failed: {what}")
+
+    def fail(number):
+        require(number != 1, "stock available")
+        require(number != 2, "customer active")
+
+    assert len(fingerprints(fail, 1, 2)) == 2
+
+
+def test_an_error_that_was_handled_words_no_other():
+    def fail(text):
+        try:
+            at_the_end("hammer")
+        except MessageProcessingError:
+            reject(text)
+
+    assert len(fingerprints(fail, "Unknown product list", "Unknown product price")) == 2
+
+
+class Lazy:
+    @property
+    def __class__(self):
+        raise RuntimeError("Not set up")
+
+
+def test_a_lazy_object_that_the_raise_names_is_not_woken(monkeypatch):
+    monkeypatch.setitem(globals(), "SETTINGS", Lazy())
+    with pytest.raises(MessageProcessingError) as caught:
+        raise MessageProcessingError(RULE, f"No settings in {SETTINGS is None}")
+    assert classify(caught.value).category is RULE

@@ -18,7 +18,8 @@ _SAY_NOTHING = frozenset(dir(str)) - {"title"} | {"get"}
 
 class Wording(NamedTuple):
     text: str
-    # The last name in the code between it and the next, such as `detail` of `reply["detail"]`.
+    # The last name in the code between it and the next, such as `detail` of `reply["detail"]`, or
+    # `reason_value` of `reason.value`.
     variable: str = ""
 
     @property
@@ -69,10 +70,9 @@ def _template_of(steps: Iterable[dis.Instruction]) -> Template:
     wordings = [Wording("")]
     # The operations that end the text, so that what follows them is not filled into it.
     closing: tuple[str, ...] | None = ()
-    previous = None
+    previous = ""
     for step, following in pairwise(steps):
         is_key = previous == "get" or following.opname == "BINARY_SUBSCR" or following.argrepr == "[]"
-        previous = step.argval if "LOAD" in step.opname else None
         if step.opcode in dis.hasconst and isinstance(step.argval, str) and not is_key:
             if following.argval != "join":
                 wordings += (pieces := template_from(step.argval))
@@ -82,7 +82,9 @@ def _template_of(steps: Iterable[dis.Instruction]) -> Template:
         elif closing is not None:
             for name in _names_in([step]):
                 if not name[:1].isupper() and name not in _SAY_NOTHING:
-                    wordings[-1] = wordings[-1]._replace(variable=name)
+                    whose = f"{previous}_" if name in ("name", "value") and "ATTR" in step.opname else ""
+                    wordings[-1] = wordings[-1]._replace(variable=whose + name)
+        previous = "".join(_names_in([step])[-1:])
     return tuple(wordings)
 
 

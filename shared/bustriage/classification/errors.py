@@ -2,23 +2,17 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from datetime import timedelta
 from types import CodeType
+from typing import Any, NamedTuple
 
 from bustriage.classification.categories import Category
 
 
-@dataclass
-class Place:
+class Place(NamedTuple):
     code: CodeType
     line: int
-    # Those of its module.
-    names: Mapping[str, object] = field(repr=False)
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        """Code cannot be pickled, and an error must be."""
-        return tuple, ()
+    module: str
 
 
 class MessageProcessingError(Exception):
@@ -54,11 +48,24 @@ class MessageProcessingError(Exception):
     def __str__(self) -> str:
         return str(self.message)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A subclass may take other arguments, so a copy is made without `__init__`."""
+        # Code cannot be pickled.
+        state = vars(self) | {"_made_at": None}
+        # A copy has no cause, so the category that came from one is all that it knows.
+        if self.__cause__ is not None and not state.get("finding"):
+            state["is_stated"] = True
+        return _bare, (type(self), self.args), state
+
+
+def _bare(kind: type[BaseException], args: tuple[object, ...]) -> BaseException:
+    return kind.__new__(kind, *args)
+
 
 def _place_of_making() -> Place | None:
     """Nothing, if bustriage made it."""
     frame = sys._getframe(1)
     while frame.f_code.co_name == "__init__" and frame.f_back:
         frame = frame.f_back
-    is_ours = str(frame.f_globals.get("__name__")).startswith("bustriage.")
-    return None if is_ours else Place(frame.f_code, frame.f_lineno, frame.f_globals)
+    module = str(frame.f_globals.get("__name__"))
+    return None if module.startswith("bustriage.") else Place(frame.f_code, frame.f_lineno, module)

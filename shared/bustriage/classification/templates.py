@@ -1,13 +1,15 @@
 """Finds the sentences in the app's code that may have worded an error."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from itertools import islice
 from types import FunctionType, ModuleType
+from typing import Any
 
 from bustriage.classification.bytecode import Template, Wording, statement_at, template_from, template_in
 from bustriage.classification.errors import Place
-from bustriage.classification.findings import Raised, is_library
+from bustriage.classification.findings import Raised, is_library, module_of
 
 _MOST_ENTRIES = 2000  # of a catalogue
 
@@ -15,7 +17,7 @@ _MOST_ENTRIES = 2000  # of a catalogue
 def templates_of(raised: Raised, message: str) -> Iterator[list[Template]]:
     """First where the app raised or made it and in its class, then where it called what raised it."""
     frames = raised.application_frames()[-2:]
-    places = [Place(frame.f_code, line, frame.f_globals) for frame, line in frames]
+    places = [Place(frame.f_code, line, module_of(frame)) for frame, line in frames]
     raises = frames and frames[-1] == raised.frames()[-1]
     at_the_raise = _at(places.pop(), "RAISE_VARARGS", message) if raises else []
     made_at = raised.get("_made_at")
@@ -26,14 +28,17 @@ def templates_of(raised: Raised, message: str) -> Iterator[list[Template]]:
         *filter(_has_room, in_its_class),
     ]
     if at_the_raise and places:
-        yield [*filter(_has_room, _at(places[0], "CALL", message))]
+        call = _at(places[0], "CALL", message)
+        # A phrase that the call spells out is wording too. One word may be a value.
+        phrases = [(Wording(each.text),) for template in call[:1] for each in template if " " in each.text]
+        yield [*filter(_has_room, call), *phrases]
 
 
 def _at(place: Place, operation: str, message: str) -> list[Template]:
     statement = statement_at(place.code, place.line, operation)
     if not statement.names:
         return []
-    named = _named(statement.names, place.names)
+    named = _named(statement.names, _members(sys.modules.get(place.module)))
     named += [each for holder in named for each in _named(statement.names, _members(holder))]
     # A placeholder may have no name of its own.
     filled_in = Wording("", statement.template[-1].variable)
@@ -45,23 +50,24 @@ def _named(names: list[str], among: Mapping[str, object]) -> list[object]:
     return [among[name] for name in dict.fromkeys(names) if name in among]
 
 
-def _members(holder: object) -> Mapping[str, object]:
+def _members(holder: Any) -> Mapping[str, object]:
     """Of one of the app's modules or classes."""
     if type(holder) is ModuleType:
         return vars(holder) if _is_the_apps(holder.__name__) else {}
-    bases = reversed(holder.__mro__) if isinstance(holder, type) else ()
+    bases = reversed(holder.__mro__) if issubclass(type(holder), type) else ()
     return {
         name: each for base in bases if _is_the_apps(base.__module__) for name, each in vars(base).items()
     }
 
 
-def _in(thing: object, message: str) -> Iterator[Template]:
-    thing = thing.__func__ if isinstance(thing, classmethod | staticmethod) else thing
-    thing = thing.value if isinstance(thing, Enum) else thing
+def _in(thing: Any, message: str) -> Iterator[Template]:
+    # `isinstance` would wake a lazy object.
+    thing = thing.__func__ if type(thing) in (classmethod, staticmethod) else thing
+    thing = thing.value if issubclass(type(thing), Enum) else thing
     if type(thing) is FunctionType and _is_the_apps(thing.__module__):
         yield template_in(thing.__code__)
     for text in list(islice(thing.values(), _MOST_ENTRIES)) if type(thing) is dict else [thing]:
-        template = template_from(text) if isinstance(text, str) and len(text) < 1000 else ()
+        template = template_from(text) if issubclass(type(text), str) and len(text) < 1000 else ()
         if len(template) > 1 and max((each.text.strip() for each in template), key=len) in message:
             yield template
 

@@ -1,0 +1,63 @@
+"""Tells a filled-in explanation, status or field, which marks a fault, from a filled-in value."""
+
+import re
+from string import ascii_lowercase, digits
+
+from bustriage.classification.bytecode import Wording
+from bustriage.redaction.identifiers import is_program_name
+from bustriage.redaction.vocabulary import words_in
+
+_LONGEST_VALUE = 4  # in words; more may be an explanation
+WORD = re.compile(r"\w[\w.-]*\w")
+# Numbers are otherwise taken for data later on.
+_DIGITS_AS_LETTERS = str.maketrans(digits, ascii_lowercase[-10:])
+_NO_WORD = re.compile(r"[\d/]|^\W*$")
+_QUOTED = re.compile(r"""(['"]).*\1""")
+# These four are for the last word of a variable's name, or the word before what it fills in.
+_EXPLAINS = re.compile(r"(?i)e|ex|exc|exception|err|cause|why|msg|(?:error|reason|problem|detail|message)s?")
+_MAY_EXPLAIN = re.compile(
+    rf"{_EXPLAINS.pattern}|args|because|said|says|text|body|content|resp|response|reply|result|json"
+)
+_NAMES_A_PART = re.compile(
+    r"(?i)(?:field|column|key|attr\w*|propert(?:y|ie)|param\w*|header|setting|missing|required"
+    r"|code|status|type|class|__name__)s?"
+)
+_NAMES_A_VALUE = re.compile(r"(?i)name|title")
+# And this is for the whole name, since `field_value` holds data.
+_HOLDS_A_PART = re.compile(
+    r"(?i)(?:field|column|attr|attribute|status)s?(?:_?names?)?$"
+    r"|(?:status|reason|error)_?(?:code|name|value)$|__name__"
+)
+_DEMAND = re.compile(r"""['"`]? (?:must|should|is (?:required|missing))\b""")
+_SENTENCE_STOPS = re.compile(r"""[^\w\s'"`]\s*['"`]?$""")
+_SENTENCE_GOES_ON = re.compile(r"""['"`]? \w""")
+_LAST_WORD = re.compile(r"([^\W\d]+)\W*$")
+
+
+def without_data(text: str, before: Wording, after: str) -> str:
+    """`text` is what stands between two wordings."""
+    variable = (words_in(before.variable) or [""])[-1]
+    announced = "".join(_LAST_WORD.findall(before.text[-40:]))
+    if _HOLDS_A_PART.search(before.variable):
+        return text.translate(_DIGITS_AS_LETTERS) if text.isdigit() else text
+    # A KeyError's text is only the key, in quotes.
+    if _EXPLAINS.fullmatch(variable):
+        return " " if _QUOTED.fullmatch(text) and not is_long(text) else text
+    may_explain = _MAY_EXPLAIN.fullmatch(variable) or _MAY_EXPLAIN.fullmatch(announced)
+    stands_apart = _SENTENCE_STOPS.search(before.text) if before.text else not _SENTENCE_GOES_ON.match(after)
+    # A list of values is no sentence, however many it has.
+    items = text.split(", ") if variable.endswith("s") and not may_explain else [text]
+    if any(map(is_long, items)) and (
+        may_explain or (stands_apart and not _NAMES_A_VALUE.fullmatch(variable))
+    ):
+        return text
+    hints = [announced, before.variable, *words_in(before.variable)]
+    names_a_part = may_explain or _DEMAND.match(after) or any(map(_NAMES_A_PART.fullmatch, hints))
+    names = (word for word in WORD.findall(text) if len(words_in(word)) > 1 and is_program_name(word))
+    # The error's class, or `wrap`, may have put more around the sentence.
+    added = text.partition(": ")[2] if before.text else text.rpartition(": ")[0]
+    return f" {' '.join(names) if names_a_part else ''} {added if is_long(added) else ''} "
+
+
+def is_long(text: str) -> bool:
+    return sum(not _NO_WORD.search(word) for word in text.split(" ")) > _LONGEST_VALUE

@@ -46,7 +46,7 @@ class MessageProcessingError(Exception):
         self._made_at = _place_of_making()
 
     def __str__(self) -> str:
-        return str(self.message)
+        return str(self.message if hasattr(self, "message") else self.args[-1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A subclass may take other arguments, so a copy is made without `__init__`."""

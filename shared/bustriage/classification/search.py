@@ -199,21 +199,21 @@ def _name_stands(named: Finding, cause: Finding, text: str) -> bool:
 
 def _explicit(raised: Raised) -> Finding | None:
     error = raised.error
-    if (
-        issubclass(type(error), MessageProcessingError)
-        and isinstance(raised.get("category"), Category)
-        and raised.get("is_stated")
-    ):
-        wait, metadata = raised.get("retry_after"), raised.get("metadata")
-        metadata = metadata if isinstance(metadata, dict) else {}
-        return Finding(
-            raised.get("category"),
-            EXPLICIT,
-            retry_after=wait if isinstance(wait, timedelta) else None,
-            metadata=metadata,
-            stated_fields=frozenset(metadata),
-        )
-    return None
+    if not (issubclass(type(error), MessageProcessingError) and raised.get("is_stated")):
+        return None
+    # A built-in base that is named first, such as `ValueError`, only keeps the arguments.
+    category = raised.get("category", "args.0")
+    if not isinstance(category, Category):
+        return None
+    wait, metadata = raised.get("retry_after"), raised.get("metadata")
+    metadata = metadata if isinstance(metadata, dict) else {}
+    return Finding(
+        category,
+        EXPLICIT,
+        retry_after=wait if isinstance(wait, timedelta) else None,
+        metadata=metadata,
+        stated_fields=frozenset(metadata),
+    )
 
 
 def _rank(found: Found) -> tuple[bool, int, float]:

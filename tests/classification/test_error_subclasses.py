@@ -1,0 +1,28 @@
+"""A stated category holds in a subclass that is also a built-in error, whichever base is named first."""
+
+import pytest
+
+from bustriage import Category, MessageProcessingError, classify
+
+
+class DomainError(ValueError):
+    pass
+
+
+@pytest.mark.parametrize("other", [ValueError, DomainError, KeyError, TimeoutError, OSError])
+@pytest.mark.parametrize("order", [1, -1], ids=["other first", "other last"])
+def test_its_category_and_text_are_the_stated_ones(other, order):
+    kind = type("RefusedError", (other, MessageProcessingError)[::order], {})
+    result = classify(error := kind(Category.PERMANENT_BUSINESS_RULE, "Nothing to ship"))
+    # `KeyError` and `OSError` put their own words around the arguments.
+    assert (result.category, result.message) == (Category.PERMANENT_BUSINESS_RULE, str(error))
+    assert "Nothing to ship" in result.message
+
+
+def test_so_they_are_if_it_words_the_error_itself():
+    class OutOfStockError(ValueError, MessageProcessingError):
+        def __init__(self):
+            super().__init__(Category.PERMANENT_BUSINESS_RULE, "No stock")
+
+    result = classify(OutOfStockError())
+    assert (result.category, result.message) == (Category.PERMANENT_BUSINESS_RULE, "No stock")

@@ -38,16 +38,38 @@ def _wording_alone(text: str, groups: list[list[Template]]) -> str | None:
     """By the first group with a template that fits. Those after it may fit an explanation in the text."""
     for at, group in enumerate(groups):
         readings = (_taken_apart(text, template) for template in group)
-        if parts := max(readings, key=lambda parts: sum(len(each.text) for each, _ in parts), default=[]):
+        if parts := max(readings, key=_fit, default=[]):
             following = [*(wording.text for wording, _ in parts[1:]), ""]
             kept = ""
             for (wording, filled_in), after in zip(parts, following, strict=True):
+                if items := _items_alone(filled_in, wording):
+                    kept += f"{wording.text} {items} "
+                    continue
                 is_passed_in = any((Wording(filled_in),) in later for later in groups[at + 1 :])
                 left = filled_in if is_passed_in else without_data(filled_in, wording, after)
                 inner = _wording_alone(left, groups[at + 1 :]) if left.strip() else None
                 kept += wording.text + (inner or left)
             return kept
     return None
+
+
+def _fit(parts: list[tuple[Wording, str]]) -> tuple[bool, int]:
+    """A whole list fits better than the wording of one item, however long."""
+    has_a_list = any(_items_alone(filled_in, wording) for wording, filled_in in parts)
+    return has_a_list, sum(len(wording.text) for wording, _ in parts)
+
+
+def _items_alone(text: str, before: Wording) -> str | None:
+    """Each kind of item once, in a fixed order. Nothing, unless it is a list that the app has worded."""
+    if not (before.separator and before.items):
+        return None
+    items = text.split(before.separator)
+    # The end of a long list has been cut off.
+    if len(items) > 1 and text.endswith("…"):
+        items.pop()
+    worded = {item: _wording_alone(item, [[*before.items]]) for item in items}
+    kinds = {(wording or without_data(item, before, "")).strip() for item, wording in worded.items()}
+    return " ".join(sorted(kinds)) if any(worded.values()) else None
 
 
 def _taken_apart(message: str, wordings: Template) -> list[tuple[Wording, str]]:
@@ -59,11 +81,13 @@ def _taken_apart(message: str, wordings: Template) -> list[tuple[Wording, str]]:
         find = re.Pattern.match if is_a_template and not wording.leaves_room else re.Pattern.search
         whole, masked = _patterns_of(wording.text)
         if not wording.text:
-            last = last._replace(variable=last.variable or wording.variable)
+            last = last if last.variable else wording._replace(text=last.text)
         elif found := find(whole, message, start) or find(masked, message, start):
             parts.append((last, message[start : found.start()]))
             last, start = wording._replace(text=found[0]), found.end()
     parts.append((last, message[start:]))
+    if any(_items_alone(filled_in, wording) for wording, filled_in in parts):
+        return parts
     if not is_a_template and is_long(" ".join(filled_in for _, filled_in in parts)):
         return []
     return parts if any(_HAS_A_WORD.search(wording.text) for wording, _ in parts) else []

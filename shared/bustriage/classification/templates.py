@@ -42,8 +42,13 @@ def _at(place: Place, operation: str, message: str) -> list[Template]:
     named += [each for holder in named for each in _named(statement.names, _members(holder))]
     # A placeholder may have no name of its own.
     filled_in = Wording("", statement.template[-1].variable)
-    elsewhere = ((*template, filled_in) for each in named for template in _in(each, message))
-    return [statement.template, *filter(_has_room, [*statement.assigned, *elsewhere])]
+    elsewhere = [(*template, filled_in) for each in named for template in _in(each, message)]
+    templates = [statement.template, *filter(_has_room, [*statement.assigned, *elsewhere])]
+    # The items of a list may have been worded elsewhere too.
+    return [
+        tuple(each._replace(items=(*each.items, *elsewhere)) if each.separator else each for each in template)
+        for template in templates
+    ]
 
 
 def _named(names: list[str], among: Mapping[str, object]) -> list[object]:
@@ -73,7 +78,7 @@ def _in(thing: Any, message: str) -> Iterator[Template]:
 
 
 def _has_room(template: Template) -> bool:
-    return any(each.leaves_room for each in template)
+    return any(each.leaves_room or each.separator for each in template)
 
 
 def _is_the_apps(module: object) -> bool:

@@ -1,0 +1,132 @@
+"""A handler that checks every line of a message may join the problems that it finds into one error."""
+
+import pytest
+
+from bustriage import Category, MessageProcessingError, classify
+
+INVALID = Category.PERMANENT_VALIDATION
+ORDERS = [["hammer"], ["table"], ["iPhone 15"], ["hammer", "chair"], ["gift_card", "saw", "table"]]
+# These are cut at different places, for their length.
+LONG_ORDERS = [[product] * 200 for product in ("saw", "chair", "hammer", "blanket")]
+
+
+def by_a_comprehension(products):
+    problems = [f"no stock of {product}" for product in products]
+    raise ValueError(f"Invalid order: {', '.join(problems)}")
+
+
+def after_a_long_opening(products):
+    problems = [f"no stock of {product}" for product in products]
+    raise MessageProcessingError(INVALID, f"This order cannot be shipped as it is: {'; '.join(problems)}")
+
+
+def within_the_raise(products):
+    raise MessageProcessingError(INVALID, "Invalid: " + "; ".join([f"no stock of {x}" for x in products]))
+
+
+def by_a_generator(products):
+    raise MessageProcessingError(INVALID, "Invalid: " + "; ".join(f"no stock of {x}" for x in products))
+
+
+def by_appending(products):
+    errors = []
+    for product in products:
+        errors.append(f"no stock of {product}")
+    raise MessageProcessingError(INVALID, f"Invalid order: {'; '.join(errors)}")
+
+
+def with_no_opening(products):
+    errors = []
+    for product in products:
+        errors.append(f"no stock of {product}")
+    raise ValueError("; ".join(errors))
+
+
+def with_the_value_first(products):
+    errors = []
+    for product in products:
+        errors += [f"{product} is out of stock"]
+    raise MessageProcessingError(INVALID, f"Invalid order: {', '.join(errors)}")
+
+
+def with_a_value_of_its_own(products):
+    problems = [f"product '{product}' is not sold" for product in products]
+    raise MessageProcessingError(INVALID, f"Cannot ship {products[0]}: {'; '.join(problems)}")
+
+
+def joined_earlier(products):
+    errors = [f"no stock of {product}" for product in products]
+    details = "\n".join(errors)
+    raise MessageProcessingError(INVALID, f"Invalid order: {details}")
+
+
+def worded_earlier(products):
+    errors = [f"no stock of {product}" for product in products]
+    text = "Invalid order: " + " | ".join(errors)
+    raise MessageProcessingError(INVALID, text)
+
+
+def problems_in(products):
+    found = []
+    if not products:
+        found.append("the order is empty")
+    for product in products:
+        found.append(f"no stock of {product}")
+    return found
+
+
+def found_by_a_helper(products):
+    if problems := problems_in(products):
+        raise MessageProcessingError(INVALID, f"Invalid order: {'; '.join(problems)}")
+
+
+def of_two_kinds(unknown=(), sold_out=(), explained=()):
+    errors = []
+    for product in unknown:
+        errors.append(f"unknown product {product}")
+    for product in sold_out:
+        errors.append(f"no stock of {product}")
+    for reason in explained:
+        errors.append(f"refused: {reason}")
+    raise MessageProcessingError(INVALID, f"Invalid order: {'; '.join(errors)}")
+
+
+def fingerprint(fail, *arguments, **options):
+    with pytest.raises((ValueError, MessageProcessingError)) as caught:
+        fail(*arguments, **options)
+    return classify(caught.value).fingerprint
+
+
+@pytest.mark.parametrize(
+    "fail",
+    [
+        by_a_comprehension,
+        after_a_long_opening,
+        within_the_raise,
+        by_a_generator,
+        by_appending,
+        with_no_opening,
+        with_the_value_first,
+        with_a_value_of_its_own,
+        joined_earlier,
+        worded_earlier,
+        found_by_a_helper,
+        of_two_kinds,
+    ],
+)
+def test_like_problems_are_one_fault_however_many(fail):
+    assert len({fingerprint(fail, products) for products in ORDERS + LONG_ORDERS}) == 1
+
+
+def test_each_set_of_kinds_is_one_fault():
+    faults = [
+        {fingerprint(of_two_kinds, **dict.fromkeys(kinds, products)) for products in ORDERS}
+        for kinds in (["unknown"], ["sold_out"], ["unknown", "sold_out"])
+    ]
+    assert [len(each) for each in faults] == [1, 1, 1]
+    assert len(set.union(*faults)) == 3
+
+
+def test_an_explanation_in_a_problem_still_counts():
+    one, other = (fingerprint(of_two_kinds, explained=[why]) for why in ("card expired", "account closed"))
+    assert one != other

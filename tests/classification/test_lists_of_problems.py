@@ -80,7 +80,46 @@ def found_by_a_helper(products):
         raise MessageProcessingError(INVALID, f"Invalid order: {'; '.join(problems)}")
 
 
-def of_two_kinds(unknown=(), sold_out=(), explained=()):
+class Basket:
+    def __init__(self, products):
+        self.errors = []
+        for product in products:
+            self.errors.append(f"Product {product} has been withdrawn.")
+
+    def check(self):
+        raise MessageProcessingError(INVALID, " ".join(self.errors))
+
+
+def collected_by_an_object(products):
+    Basket(products).check()
+
+
+def reject(errors):
+    bullets = "\n".join(f"- {error}" for error in errors)
+    raise MessageProcessingError(INVALID, f"{len(errors)} fault{'s' if len(errors) > 1 else ''}:\n{bullets}")
+
+
+def passed_to_a_helper(products):
+    reject(problems_in(products))
+
+
+def with_a_reason_each(products, reason="card expired"):
+    raise MessageProcessingError(INVALID, "; ".join(f"{name}: {reason}" for name in products))
+
+
+def by_adding_text(products):
+    text = ""
+    for product in products:
+        text += f"no stock of {product}; "
+    raise MessageProcessingError(INVALID, text)
+
+
+def beside_a_string_with_no_words(products):
+    errors = [f"no stock of {label}" for label in (f"{product} {product}" for product in products)]
+    raise MessageProcessingError(INVALID, "; ".join(errors))
+
+
+def of_two_kinds(unknown=(), sold_out=(), explained=(), separator="; "):
     errors = []
     for product in unknown:
         errors.append(f"unknown product {product}")
@@ -88,13 +127,15 @@ def of_two_kinds(unknown=(), sold_out=(), explained=()):
         errors.append(f"no stock of {product}")
     for reason in explained:
         errors.append(f"refused: {reason}")
-    raise MessageProcessingError(INVALID, f"Invalid order: {'; '.join(errors)}")
+    raise MessageProcessingError(INVALID, f"Invalid order: {separator.join(errors)}")
 
 
 def fingerprint(fail, *arguments, **options):
     with pytest.raises((ValueError, MessageProcessingError)) as caught:
         fail(*arguments, **options)
-    return classify(caught.value).fingerprint
+    result = classify(caught.value)
+    assert str(caught.value)[:6] in result.message
+    return result.fingerprint
 
 
 @pytest.mark.parametrize(
@@ -111,6 +152,11 @@ def fingerprint(fail, *arguments, **options):
         joined_earlier,
         worded_earlier,
         found_by_a_helper,
+        collected_by_an_object,
+        passed_to_a_helper,
+        with_a_reason_each,
+        by_adding_text,
+        beside_a_string_with_no_words,
         of_two_kinds,
     ],
 )
@@ -118,9 +164,13 @@ def test_like_problems_are_one_fault_however_many(fail):
     assert len({fingerprint(fail, products) for products in ORDERS + LONG_ORDERS}) == 1
 
 
-def test_each_set_of_kinds_is_one_fault():
+@pytest.mark.parametrize("separator", ["; ", ", ", "\n", "\n- "])
+def test_each_set_of_kinds_is_one_fault(separator):
     faults = [
-        {fingerprint(of_two_kinds, **dict.fromkeys(kinds, products)) for products in ORDERS}
+        {
+            fingerprint(of_two_kinds, **dict.fromkeys(kinds, products), separator=separator)
+            for products in ORDERS
+        }
         for kinds in (["unknown"], ["sold_out"], ["unknown", "sold_out"])
     ]
     assert [len(each) for each in faults] == [1, 1, 1]
@@ -130,3 +180,27 @@ def test_each_set_of_kinds_is_one_fault():
 def test_an_explanation_in_a_problem_still_counts():
     one, other = (fingerprint(of_two_kinds, explained=[why]) for why in ("card expired", "account closed"))
     assert one != other
+
+
+def test_so_does_each_of_a_servers_messages_in_any_order():
+    def fail(*texts):
+        replies = [{"message": text} for text in texts]
+        raise MessageProcessingError(INVALID, "Refused: " + "; ".join(each["message"] for each in replies))
+
+    expired, closed = "card expired", "account closed"
+    assert len({fingerprint(fail, *each) for each in ([expired], [closed], [expired, closed])}) == 3
+    assert fingerprint(fail, expired, closed) == fingerprint(fail, closed, expired, closed)
+
+
+def test_so_does_the_word_after_field():
+    def fail(*absent):
+        raise MessageProcessingError(INVALID, "; ".join(f"Missing field {each}" for each in absent))
+
+    assert fingerprint(fail, "email") != fingerprint(fail, "phone")
+
+
+def test_joined_names_are_values_however_long():
+    def fail(*names):
+        raise MessageProcessingError(INVALID, f"Not sold here: {', '.join(names)}")
+
+    assert fingerprint(fail, "saw") == fingerprint(fail, "blue cotton shirt with long sleeves", "saw")

@@ -4,7 +4,7 @@ import dis
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import chain, pairwise, takewhile
+from itertools import chain, pairwise
 from types import CodeType
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ _LEAVES_ROOM = re.compile(r"^[^A-Za-z0-9_]|[^A-Za-z0-9_.]$")
 _PLACEHOLDERS_NAME = re.compile(r"(?<![%!:])\b[^\W\d]\w*")
 _SAY_NOTHING = frozenset(dir(str)) - {"title"} | {"get"}
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<genexpr>")
-_GIVES_AN_ITEM = ("LIST_APPEND", "SET_ADD", "YIELD_VALUE")
+_ENDS_AN_ITEM = ("LIST_APPEND", "SET_ADD", "YIELD_VALUE")
+_LONGEST_VALUE = 40  # in steps
 
 
 class Wording(NamedTuple):
@@ -23,9 +24,8 @@ class Wording(NamedTuple):
     # The last name in the code between it and the next, such as `detail` of `reply["detail"]`, or
     # `reason_value` of `reason.value`.
     variable: str = ""
-    # If a list is joined there: what stands between its items, and how they may be worded.
-    separator: str = ""
-    items: tuple["Template", ...] = ()
+    # A list is joined there.
+    is_list: bool = False
 
     @property
     def leaves_room(self) -> bool:
@@ -50,47 +50,54 @@ def statement_at(code: CodeType, line: int, operation: str) -> Statement:
         _lines(each)[1] for each in steps if each.opname.startswith(operation) and _lines(each)[0] == line
     ]
     own = _within(steps, line, max(ends, default=0))
-    assignments = _assignments(steps, _names_in(own))
-    template, *assigned = (_with_items(_template_of(each), steps) for each in (own, *assignments))
-    return Statement(template, assigned, _names_in(chain(own, *assignments)))
-
-
-def _assignments(steps: list[dis.Instruction], names: list[str]) -> list[list[dis.Instruction]]:
+    used = _names_in(own)
     assignments: list[list[dis.Instruction]] = []
     for value, store in pairwise(steps):
-        if store.opname.startswith("STORE") and not set(names).isdisjoint(_operands(store)[:1]):
+        if store.opname.startswith("STORE") and not set(used).isdisjoint(_operands(store)[:1]):
             earlier = assignments[-1] if assignments and value.argrepr == "+=" else []
             assignments.append(earlier + _within(steps, _lines(store)[0], _lines(value)[1]))
-    return assignments
-
-
-def _additions(steps: list[dis.Instruction], name: str) -> Iterator[Iterable[dis.Instruction]]:
-    for at, (holder, method) in enumerate(pairwise(steps)):
-        if _names_in([holder])[-1:] == [name] and _names_in([method]) in (["append"], ["extend"], ["add"]):
-            yield takewhile(lambda step: step.opname != "POP_TOP", steps[at + 2 :])
-
-
-def _with_items(template: Template, steps: list[dis.Instruction]) -> Template:
-    """Adds what the function puts into each list that the template joins."""
-
-    def given_to(name: str) -> list[Template]:
-        return [*map(_template_of, chain(_assignments(steps, [name]), _additions(steps, name)))]
-
-    def completed(wording: Wording) -> Wording:
-        # The list may have been joined in an earlier statement.
-        earlier = (each[0] for each in given_to(wording.variable) if len(each) == 1)
-        joined = next((each for each in chain([wording], earlier) if each.separator), None)
-        if joined is None:
-            return wording
-        return wording._replace(separator=joined.separator, items=(*joined.items, *given_to(joined.variable)))
-
-    return tuple(map(completed, template)) if "join" in _names_in(steps) else template
+    return Statement(
+        _template_of(own), [*map(_template_of, assignments)], _names_in(chain(own, *assignments))
+    )
 
 
 @lru_cache(maxsize=256)
 def template_in(code: CodeType) -> Template:
-    steps = list(_steps_of(code))
-    return _with_items(_template_of(steps), steps)
+    return _template_of(_steps_of(code))
+
+
+@lru_cache(maxsize=1024)
+def sentences_in(code: CodeType) -> list[Template]:
+    """Each on its own. A string with no room for a value may be a value itself, so its use decides."""
+    steps, sentences = list(_steps_of(code)), []
+    taken: set[int] = set()
+    for at, step in enumerate(steps):
+        if step.opname == "BUILD_STRING":
+            start = at
+            while start and _span(step)[0] <= _span(steps[start - 1])[0] < _span(step)[1]:
+                start -= 1
+            # From Python 3.13 on, the step before may have loaded its first value too.
+            start -= steps[start - 1].opname.endswith("_FAST_LOAD_FAST")
+            taken.update(range(start, at))
+            sentences.append(_template_of(steps[start : at + 2]))
+    for at, step in enumerate(steps):
+        if at in taken or step.opcode not in dis.hasconst or not isinstance(text := step.argval, str):
+            continue
+        pieces = template_from(text)
+        if len(pieces) > 1 or text != text.strip():
+            with_variables = _template_of(steps[at : at + _LONGEST_VALUE])[1 : len(pieces) + 1]
+            sentences.append(with_variables if with_variables and with_variables[0].text in text else pieces)
+        elif _is_given_as_an_item(steps, at):
+            sentences.append(pieces)
+    return sentences
+
+
+def _is_given_as_an_item(steps: list[dis.Instruction], at: int) -> bool:
+    return (
+        steps[at - 1].argval in ("append", "add")
+        or any(each.opname.startswith(("RETURN", *_ENDS_AN_ITEM)) for each in steps[at : at + 2])
+        or any(each.opname == "STORE_SUBSCR" for each in steps[at : at + 4])
+    )
 
 
 def template_from(text: str) -> Template:
@@ -103,20 +110,17 @@ def _template_of(steps: Iterable[dis.Instruction]) -> Template:
     # The operations that end the text, so that what follows them is not filled into it.
     closing: tuple[str, ...] | None = ()
     previous = ""
-    pairs = pairwise(steps)
-    for step, following in pairs:
+    for step, following in pairwise(steps):
         is_key = previous == "get" or following.opname == "BINARY_SUBSCR" or following.argrepr == "[]"
         if step.opcode in dis.hasconst and isinstance(step.argval, str) and not is_key:
             if following.argval != "join":
                 wordings += (pieces := template_from(step.argval))
                 closing = ("BUILD_STRING", "BINARY_OP", *(("CALL",) if len(pieces) > 1 else ()))
-            elif closing is not None:
-                wordings[-1] = wordings[-1]._replace(separator=step.argval)
-        elif closing is not None and step.opname == "FOR_ITER" and wordings[-1].separator:
-            item = _template_of(_rest_of_the_item(pairs))
-            # With no wording of its own, an item is known by its variable.
-            variable = item[0].variable if len(item) == 1 else wordings[-1].variable
-            wordings[-1] = wordings[-1]._replace(variable=variable, items=(item,))
+        elif _names_in([step]) == ["join"] and previous != "path":
+            if closing is None:
+                wordings.append(Wording(""))
+            wordings[-1] = wordings[-1]._replace(is_list=True)
+            closing = ("BUILD_STRING", "BINARY_OP", *_ENDS_AN_ITEM)
         elif closing is not None and step.opname.startswith(closing) and step.argrepr != "[]":
             closing = None
         elif closing is not None:
@@ -128,15 +132,8 @@ def _template_of(steps: Iterable[dis.Instruction]) -> Template:
     return tuple(wordings)
 
 
-def _rest_of_the_item(pairs: Iterator[tuple[dis.Instruction, dis.Instruction]]) -> Iterator[dis.Instruction]:
-    for step, _ in pairs:
-        yield step
-        if step.opname in _GIVES_AN_ITEM:
-            return
-
-
 def _steps_of(code: CodeType) -> Iterator[dis.Instruction]:
-    """With those of its comprehensions, of which some are compiled apart, by the version of Python."""
+    """With those of its comprehensions, some of which are compiled apart, by the version of Python."""
     for step in dis.get_instructions(code):
         is_inner = isinstance(step.argval, CodeType) and step.argval.co_name in _COMPREHENSIONS
         yield from _steps_of(step.argval) if is_inner else [step]
@@ -154,6 +151,12 @@ def _operands(step: dis.Instruction) -> list[str]:
 
 def _within(steps: list[dis.Instruction], first: int, last: int) -> list[dis.Instruction]:
     return [step for step in steps if first <= _lines(step)[0] <= last]
+
+
+def _span(step: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
+    at = step.positions or dis.Positions()
+    first, last = _lines(step)
+    return (first, at.col_offset or 0), (last, at.end_col_offset or 0)
 
 
 def _lines(step: dis.Instruction) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from bustriage.redaction.vocabulary import words_in
 
 _LONGEST_VALUE = 4  # in words; more may be an explanation
 WORD = re.compile(r"\w[\w.-]*\w")
+HAS_A_WORD = re.compile(r"[^\W\d_]{2}")
 # Numbers are otherwise taken for data later on.
 _DIGITS_AS_LETTERS = str.maketrans(digits, ascii_lowercase[-10:])
 _NO_WORD = re.compile(r"[\d/]|^\W*$")
@@ -22,12 +23,13 @@ _NAMES_A_PART = re.compile(
     r"(?i)(?:field|column|key|attr\w*|propert(?:y|ie)|param\w*|header|setting|missing|required"
     r"|code|status|type|class|__name__)s?"
 )
-_NAMES_A_VALUE = re.compile(r"(?i)name|title")
+_NAMES_A_VALUE = re.compile(r"(?i)(?:name|title)s?")
 # And this is for the whole name, since `field_value` holds data.
 _HOLDS_A_PART = re.compile(
     r"(?i)(?:field|column|attr|attribute|status)s?(?:_?names?)?$"
     r"|(?:status|reason|error)_?(?:code|name|value)$|__name__"
 )
+_BEFORE_A_FIELD = re.compile(r"""(?i)\b(?:field|column) ['"`]?$""")
 _DEMAND = re.compile(r"""['"`]? (?:must|should|is (?:required|missing))\b""")
 _SENTENCE_STOPS = re.compile(r"""[^\w\s'"`]\s*['"`]?$""")
 _SENTENCE_GOES_ON = re.compile(r"""['"`]? \w""")
@@ -38,10 +40,10 @@ def without_data(text: str, before: Wording, after: str) -> str:
     """`text` is what stands between two wordings."""
     variable = (words_in(before.variable) or [""])[-1]
     announced = "".join(_LAST_WORD.findall(before.text[-40:]))
-    if _HOLDS_A_PART.search(before.variable):
+    if _HOLDS_A_PART.search(before.variable) or (_BEFORE_A_FIELD.search(before.text) and variable != "value"):
         return text.translate(_DIGITS_AS_LETTERS) if text.isdigit() else text
     # A KeyError's text is only the key, in quotes.
-    if _EXPLAINS.fullmatch(variable):
+    if explains(before.variable):
         return " " if _QUOTED.fullmatch(text) and not is_long(text) else text
     may_explain = _MAY_EXPLAIN.fullmatch(variable) or _MAY_EXPLAIN.fullmatch(announced)
     stands_apart = _SENTENCE_STOPS.search(before.text) if before.text else not _SENTENCE_GOES_ON.match(after)
@@ -57,6 +59,10 @@ def without_data(text: str, before: Wording, after: str) -> str:
     # The error's class, or `wrap`, may have put more around the sentence.
     added = text.partition(": ")[2] if before.text else text.rpartition(": ")[0]
     return f" {' '.join(names) if names_a_part else ''} {added if is_long(added) else ''} "
+
+
+def explains(variable: str) -> bool:
+    return any(map(_EXPLAINS.fullmatch, words_in(variable)[-1:]))
 
 
 def is_long(text: str) -> bool:

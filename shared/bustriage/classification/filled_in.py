@@ -1,20 +1,20 @@
 """Takes the values that a handler has filled into its own sentence out of an error's text."""
 
 import re
-from functools import lru_cache
 
 from bustriage.classification.bytecode import Template, Wording
-from bustriage.classification.explanations import WORD, is_long, without_data
+from bustriage.classification.explanations import HAS_A_WORD, WORD, is_long, without_data
 from bustriage.classification.findings import Raised
+from bustriage.classification.nearby_sentences import nearby_sentences
+from bustriage.classification.problem_lists import kinds_of_problem, list_in
 from bustriage.classification.templates import templates_of
+from bustriage.classification.wording_patterns import patterns_of
 from bustriage.redaction.text import MASK, text_of
 from bustriage.redaction.values.own_wording import own_wording
 from bustriage.redaction.vocabulary import is_plain
 
 _QUOTED_ERRORS = 4
 _MASKED = re.compile(rf"{re.escape(MASK)}(?:\.\w+)?")
-_HAS_A_WORD = re.compile(r"[^\W\d_]{2}")
-_BETWEEN_WORDS = "(?!(?<=[A-Za-z])[A-Za-z]){}(?!(?<=[A-Za-z])[A-Za-z])"
 
 
 def without_filled_in(text: str, raised: Raised, outer: Raised) -> str:
@@ -24,6 +24,10 @@ def without_filled_in(text: str, raised: Raised, outer: Raised) -> str:
     while len(errors) < _QUOTED_ERRORS and (quoted := _quoted_by(errors[-1])):
         errors.append(quoted)
     groups = [group for each in errors for group in templates_of(each, text)]
+    joined = list_in(template for group in groups for template in group)
+    sentences = (sentence for each in errors for sentence in nearby_sentences(each, text))
+    if joined and (kinds := kinds_of_problem(text, sentences, joined)):
+        return kinds
     if (wording := _wording_alone(text, groups)) is None and raised.get("is_stated") is True:
         wording = _wording_alone(text, [[_template_around_names(text)]])
     return wording or text
@@ -38,38 +42,16 @@ def _wording_alone(text: str, groups: list[list[Template]]) -> str | None:
     """By the first group with a template that fits. Those after it may fit an explanation in the text."""
     for at, group in enumerate(groups):
         readings = (_taken_apart(text, template) for template in group)
-        if parts := max(readings, key=_fit, default=[]):
+        if parts := max(readings, key=lambda parts: sum(len(each.text) for each, _ in parts), default=[]):
             following = [*(wording.text for wording, _ in parts[1:]), ""]
             kept = ""
             for (wording, filled_in), after in zip(parts, following, strict=True):
-                if items := _items_alone(filled_in, wording):
-                    kept += f"{wording.text} {items} "
-                    continue
                 is_passed_in = any((Wording(filled_in),) in later for later in groups[at + 1 :])
                 left = filled_in if is_passed_in else without_data(filled_in, wording, after)
                 inner = _wording_alone(left, groups[at + 1 :]) if left.strip() else None
                 kept += wording.text + (inner or left)
             return kept
     return None
-
-
-def _fit(parts: list[tuple[Wording, str]]) -> tuple[bool, int]:
-    """A whole list fits better than the wording of one item, however long."""
-    has_a_list = any(_items_alone(filled_in, wording) for wording, filled_in in parts)
-    return has_a_list, sum(len(wording.text) for wording, _ in parts)
-
-
-def _items_alone(text: str, before: Wording) -> str | None:
-    """Each kind of item once, in a fixed order. Nothing, unless it is a list that the app has worded."""
-    if not (before.separator and before.items):
-        return None
-    items = text.split(before.separator)
-    # The end of a long list has been cut off.
-    if len(items) > 1 and text.endswith("…"):
-        items.pop()
-    worded = {item: _wording_alone(item, [[*before.items]]) for item in items}
-    kinds = {(wording or without_data(item, before, "")).strip() for item, wording in worded.items()}
-    return " ".join(sorted(kinds)) if any(worded.values()) else None
 
 
 def _taken_apart(message: str, wordings: Template) -> list[tuple[Wording, str]]:
@@ -79,34 +61,16 @@ def _taken_apart(message: str, wordings: Template) -> list[tuple[Wording, str]]:
     for wording in wordings:
         # Beside a template, such a string may belong to the metadata.
         find = re.Pattern.match if is_a_template and not wording.leaves_room else re.Pattern.search
-        whole, masked = _patterns_of(wording.text)
+        whole, masked = patterns_of(wording.text)
         if not wording.text:
-            last = last if last.variable else wording._replace(text=last.text)
+            last = last._replace(variable=last.variable or wording.variable)
         elif found := find(whole, message, start) or find(masked, message, start):
             parts.append((last, message[start : found.start()]))
             last, start = wording._replace(text=found[0]), found.end()
     parts.append((last, message[start:]))
-    if any(_items_alone(filled_in, wording) for wording, filled_in in parts):
-        return parts
     if not is_a_template and is_long(" ".join(filled_in for _, filled_in in parts)):
         return []
-    return parts if any(_HAS_A_WORD.search(wording.text) for wording, _ in parts) else []
-
-
-@lru_cache(maxsize=1024)
-def _patterns_of(text: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """As it is, and with masks, each of which may stand for several words."""
-    whole, masked = "", ""
-    for piece in re.findall(r"\s+|\w[\w.@-]*\w|.", text):
-        # Spaces may have been joined or trimmed.
-        pattern = r"\s++|^|$" if piece.isspace() else re.escape(piece)
-        whole += f"(?>{pattern})"
-        if piece.isspace():
-            pattern += r"|(?<=\[\] )"
-        elif len(piece) > 1 and not (piece.islower() and is_plain(piece)):
-            pattern += r"|\[\]|(?<=\[\] )"
-        masked += f"(?>{pattern})"
-    return re.compile(_BETWEEN_WORDS.format(whole)), re.compile(_BETWEEN_WORDS.format(masked))
+    return parts if any(HAS_A_WORD.search(wording.text) for wording, _ in parts) else []
 
 
 def _template_around_names(message: str) -> Template:
@@ -115,7 +79,7 @@ def _template_around_names(message: str) -> Template:
     plain = set(filter(is_plain, words))
     if plain.issuperset(words):
         return ()
-    pieces = {piece for piece in own_wording(f" {message} ", lambda _: False) if _HAS_A_WORD.search(piece)}
+    pieces = {piece for piece in own_wording(f" {message} ", lambda _: False) if HAS_A_WORD.search(piece)}
     if not plain.issubset(WORD.findall(" ".join(pieces))):
         return ()
     return tuple(map(Wording, sorted(pieces, key=lambda each: (message.find(each), -len(each)))))

@@ -21,7 +21,9 @@ def templates_of(raised: Raised, message: str) -> Iterator[list[Template]]:
     raises = frames and frames[-1] == raised.frames()[-1]
     at_the_raise = _at(places.pop(), "RAISE_VARARGS", message) if raises else []
     made_at = raised.get("_made_at")
-    in_its_class = (each for member in _members(type(raised.error)).values() for each in _in(member, message))
+    in_its_class = (
+        each for member in members_of(type(raised.error)).values() for each in templates_in(member, message)
+    )
     yield [
         *at_the_raise,
         *(_at(made_at, "CALL", message) if isinstance(made_at, Place) else ()),
@@ -38,38 +40,31 @@ def _at(place: Place, operation: str, message: str) -> list[Template]:
     statement = statement_at(place.code, place.line, operation)
     if not statement.names:
         return []
-    named = _named(statement.names, _members(sys.modules.get(place.module)))
-    named += [each for holder in named for each in _named(statement.names, _members(holder))]
+    named = _named(statement.names, members_of(sys.modules.get(place.module)))
+    named += [each for holder in named for each in _named(statement.names, members_of(holder))]
     # A placeholder may have no name of its own.
     filled_in = Wording("", statement.template[-1].variable)
-    elsewhere = [(*template, filled_in) for each in named for template in _in(each, message)]
-    templates = [statement.template, *filter(_has_room, [*statement.assigned, *elsewhere])]
-    # The items of a list may have been worded elsewhere too.
-    return [
-        tuple(each._replace(items=(*each.items, *elsewhere)) if each.separator else each for each in template)
-        for template in templates
-    ]
+    elsewhere = ((*template, filled_in) for each in named for template in templates_in(each, message))
+    return [statement.template, *filter(_has_room, [*statement.assigned, *elsewhere])]
 
 
 def _named(names: list[str], among: Mapping[str, object]) -> list[object]:
     return [among[name] for name in dict.fromkeys(names) if name in among]
 
 
-def _members(holder: Any) -> Mapping[str, object]:
+def members_of(holder: Any) -> Mapping[str, object]:
     """Of one of the app's modules or classes."""
     if type(holder) is ModuleType:
-        return vars(holder) if _is_the_apps(holder.__name__) else {}
+        return vars(holder) if is_the_apps(holder.__name__) else {}
     bases = reversed(holder.__mro__) if issubclass(type(holder), type) else ()
-    return {
-        name: each for base in bases if _is_the_apps(base.__module__) for name, each in vars(base).items()
-    }
+    return {name: each for base in bases if is_the_apps(base.__module__) for name, each in vars(base).items()}
 
 
-def _in(thing: Any, message: str) -> Iterator[Template]:
+def templates_in(thing: Any, message: str) -> Iterator[Template]:
     # `isinstance` would wake a lazy object.
     thing = thing.__func__ if type(thing) in (classmethod, staticmethod) else thing
     thing = thing.value if issubclass(type(thing), Enum) else thing
-    if type(thing) is FunctionType and _is_the_apps(thing.__module__):
+    if type(thing) is FunctionType and is_the_apps(thing.__module__):
         yield template_in(thing.__code__)
     for text in list(islice(thing.values(), _MOST_ENTRIES)) if type(thing) is dict else [thing]:
         template = template_from(text) if issubclass(type(text), str) and len(text) < 1000 else ()
@@ -78,8 +73,8 @@ def _in(thing: Any, message: str) -> Iterator[Template]:
 
 
 def _has_room(template: Template) -> bool:
-    return any(each.leaves_room or each.separator for each in template)
+    return any(each.leaves_room or each.is_list for each in template)
 
 
-def _is_the_apps(module: object) -> bool:
+def is_the_apps(module: object) -> bool:
     return isinstance(module, str) and not (module.startswith("bustriage.") or is_library(module))

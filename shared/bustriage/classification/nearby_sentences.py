@@ -1,0 +1,55 @@
+"""Finds the sentences of an error's text anywhere in the modules around the error."""
+
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from bustriage.classification.bytecode import Template, sentences_in, template_from
+from bustriage.classification.findings import Raised, module_of
+from bustriage.classification.templates import is_the_apps, members_of, templates_in
+
+
+def nearby_sentences(raised: Raised, text: str) -> Iterator[tuple[Template, bool]]:
+    """The nearest first, each with whether it is in a function that the error has passed through."""
+    frames = [frame for frame, _ in reversed(raised.application_frames())]
+    for frame in frames:
+        yield from ((sentence, True) for sentence in sentences_in(frame.f_code))
+    own = [*map(module_of, frames), raised.get("_made_at.module"), type(raised.error).__module__]
+    things = [each for name in dict.fromkeys(own) for each in [*members_of(sys.modules.get(name)).values()]]
+    for name in filter(is_the_apps, dict.fromkeys([*own, *map(_module_of, things)])):
+        for code, wordings in _code_in(sys.modules.get(name)):
+            if any(each in text for each in wordings):
+                yield from ((sentence, False) for sentence in sentences_in(code))
+    for thing in things:
+        if type(thing) in (str, dict):
+            yield from ((sentence, False) for sentence in templates_in(thing, text))
+
+
+def _module_of(thing: Any) -> Any:
+    if type(thing) is ModuleType:
+        return thing.__name__
+    # `isinstance` would wake a lazy object.
+    return (thing if issubclass(type(thing), FunctionType | type) else type(thing)).__module__
+
+
+@lru_cache(maxsize=256)
+def _code_in(module: ModuleType | None) -> list[tuple[CodeType, set[str]]]:
+    """Each with its strings, which tell whether it is worth reading."""
+    things: list[Any] = [*members_of(module).values()]
+    things += [
+        each for thing in things if type(thing) is not ModuleType for each in members_of(thing).values()
+    ]
+    functions = (each.__func__ if type(each) in (classmethod, staticmethod) else each for each in things)
+    codes = [
+        each.__code__ for each in functions if type(each) is FunctionType and is_the_apps(each.__module__)
+    ]
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+    return [(code, _wordings_in(code)) for code in codes]
+
+
+def _wordings_in(code: CodeType) -> set[str]:
+    texts = (each for each in code.co_consts if isinstance(each, str) and " " in each)
+    return {wording.text.strip() for text in texts for wording in template_from(text)} - {""}

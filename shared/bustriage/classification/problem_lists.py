@@ -1,0 +1,104 @@
+"""Takes the values out of an error that joins several of the app's sentences.
+
+A list may be filled anywhere, so its sentences are known by their wording, not by where they come from.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from bustriage.classification.bytecode import Template, Wording
+from bustriage.classification.explanations import HAS_A_WORD, explains, without_data
+from bustriage.classification.wording_patterns import patterns_of
+
+_BETWEEN_ITEMS = re.compile(r"[;|•]")
+
+
+class _Phrase(NamedTuple):
+    wording: Wording
+    # Names the variable, if its sentence starts with a value.
+    opening: Wording | None = None
+    is_last: bool = True
+
+
+def list_in(templates: Iterable[Template]) -> Wording | None:
+    """Where one of them takes a list, or an item that ends with its separator."""
+    lists = (
+        wording
+        for template in templates
+        for wording in template
+        if wording.is_list
+        or wording.variable in ("errors", "problems")
+        or (wording is template[-1] and wording.text in ("; ", "\n"))
+    )
+    return next(lists, None)
+
+
+def kinds_of_problem(text: str, sentences: Iterable[tuple[Template, bool]], joined: Wording) -> str | None:
+    """Each wording and explanation once, in a fixed order. `joined` is what precedes the list."""
+    phrases: dict[str, _Phrase] = {}
+    for sentence, is_local in sentences:
+        for phrase in _phrases_of(sentence, text, is_local):
+            phrases.setdefault(phrase.wording.text, phrase)
+    found = [*_scan(text, phrases.values())]
+    kept = {phrase.wording.text for phrase, _, _ in found}
+    if not kept:
+        return None
+    # A long list has been cut, perhaps within a sentence.
+    if text.endswith("…"):
+        ends = [each.start() for each in _BETWEEN_ITEMS.finditer(text)]
+        text = text[: max([*ends, found[-1][2]] if len(found) > len(kept) else ends, default=None)]
+    edge = _Phrase(Wording(""))
+    for (before, _, start), (after, end, _) in pairwise([(edge, 0, 0), *found, (edge, len(text), 0)]):
+        kept.update(_between(text[start:end], before, after, joined))
+    return " ".join(sorted(kept, key=lambda each: (HAS_A_WORD.findall(each), each)))
+
+
+def _phrases_of(sentence: Template, text: str, is_local: bool) -> list[_Phrase]:
+    """Nothing, unless the text has the whole sentence, and that is too long to be there by chance."""
+    # A lone "s" makes a plural.
+    wordings = [each for each in sentence if each.text.strip() not in ("", "s")]
+    words = sum(bool(HAS_A_WORD.search(word)) for each in wordings for word in each.text.split())
+    values = sum(bool(each.variable) or each.is_list for each in sentence)
+    if not wordings or words + (values if is_local else 0) < 2:
+        return []
+    if not all(_pattern_of(each).search(text) for each in wordings):
+        return []
+    values_first = [each for each in sentence[: sentence.index(wordings[0])] if each.variable]
+    opening = values_first[-1] if values_first else Wording("")
+    has_an_opening = (values_first or wordings[0].text.startswith(" ")) and not opening.is_list
+    first, *rest = (_Phrase(each, is_last=each is wordings[-1]) for each in wordings)
+    return [first._replace(opening=opening) if has_an_opening else first, *rest]
+
+
+def _pattern_of(wording: Wording) -> re.Pattern[str]:
+    whole, masked = patterns_of(wording.text)
+    # One that a mask alone would match is found anywhere.
+    return whole if masked.search("[] ") else masked
+
+
+def _scan(text: str, phrases: Iterable[_Phrase]) -> Iterator[tuple[_Phrase, int, int]]:
+    """From left to right. Of two that start together, the longer wins."""
+    found = ((each, *at.span()) for each in phrases for at in _pattern_of(each.wording).finditer(text))
+    reached = 0
+    for phrase, start, end in sorted(found, key=lambda each: (each[1], -each[2])):
+        # Two wordings may share the space between them.
+        if start >= reached or text[start:reached].isspace():
+            yield phrase, max(start, reached), end
+            reached = end
+
+
+def _between(gap: str, before: _Phrase, after: _Phrase, an_item: Wording) -> Iterator[str]:
+    """It may hold the end of one sentence, items that the app did not word, and the start of the next."""
+    wording, following = before.wording, after.wording.text
+    if not before.is_last:
+        yield without_data(gap, wording, following)
+        return
+    items = [each.strip() for each in _BETWEEN_ITEMS.split(gap)]
+    if after.opening:
+        yield without_data(items.pop(), after.opening, following)
+    if items and wording.variable and not wording.is_list:
+        an_item = wording if explains(wording.variable) else an_item
+        yield without_data(items.pop(0), wording, "")
+    yield from (without_data(item, an_item, following) for item in items)

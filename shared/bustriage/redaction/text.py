@@ -2,6 +2,7 @@
 
 import json
 import re
+from enum import Enum
 from typing import Any
 
 MASK = "[redacted]"
@@ -16,9 +17,9 @@ def text_of(value: object) -> str:
             # str() would copy the whole of a huge argument.
             parts = (*value.args[:8], value.filename if isinstance(value, OSError) else None)
             if not isinstance(value, UnicodeError) and any(_is_huge(part) for part in parts):
-                short = (
-                    part[: MAX_TEXT + 1] if _is_huge(part) else part for part in parts if part is not None
-                )
+                # A stated category is no part of the text.
+                shown = (part for part in parts if part is not None and not isinstance(part, Enum))
+                short = (part[: MAX_TEXT + 1] if _is_huge(part) else part for part in shown)
                 return " ".join(map(str, short))[: MAX_TEXT + 1]
         return str(value)[: MAX_TEXT + 1]
     except Exception:

@@ -1,5 +1,7 @@
 """A handler that checks every line of a message may join the problems that it finds into one error."""
 
+from enum import Enum
+
 import pytest
 
 from bustriage import Category, MessageProcessingError, classify
@@ -119,6 +121,34 @@ def beside_a_string_with_no_words(products):
     raise MessageProcessingError(INVALID, "; ".join(errors))
 
 
+class Texts(Enum):
+    UNLISTED = "We do not list {} any more"
+
+
+def other_problems_in(products, way):
+    return {
+        "enum": [Texts.UNLISTED.value.format(product) for product in products],
+        "format": [f"Item {product:>3} weighs {len(product):,.2f} kg too much" for product in products],
+        "one word": [f"{product}: recalled" for product in products],
+        "one word first": [f"discontinued {product}" for product in products],
+        "nested": [f"Out of season: {', '.join(products)}"],
+    }[way]
+
+
+def worded_elsewhere(products, way):
+    problems = other_problems_in(products, way)
+    raise MessageProcessingError(INVALID, "; ".join(problems))
+
+
+def values_by_format(products):
+    raise MessageProcessingError(INVALID, "No price for {}".format(" or ".join(products)))
+
+
+def values_in_a_variable(products):
+    unknown = ", ".join(products)
+    raise MessageProcessingError(INVALID, f"Unknown toppings: {unknown}")
+
+
 def of_two_kinds(unknown=(), sold_out=(), explained=(), separator="; "):
     errors = []
     for product in unknown:
@@ -134,7 +164,7 @@ def fingerprint(fail, *arguments, **options):
     with pytest.raises((ValueError, MessageProcessingError)) as caught:
         fail(*arguments, **options)
     result = classify(caught.value)
-    assert str(caught.value)[:6] in result.message
+    assert result.message.removeprefix("ValueError: ")[:3] == str(caught.value).strip()[:3]
     return result.fingerprint
 
 
@@ -157,11 +187,31 @@ def fingerprint(fail, *arguments, **options):
         with_a_reason_each,
         by_adding_text,
         beside_a_string_with_no_words,
+        values_by_format,
+        values_in_a_variable,
         of_two_kinds,
     ],
 )
 def test_like_problems_are_one_fault_however_many(fail):
     assert len({fingerprint(fail, products) for products in ORDERS + LONG_ORDERS}) == 1
+
+
+@pytest.mark.parametrize("way", ["enum", "format", "one word", "one word first", "nested"])
+def test_so_they_are_however_another_function_words_them(way):
+    assert len({fingerprint(worded_elsewhere, products, way) for products in ORDERS + LONG_ORDERS}) == 1
+
+
+def test_a_huge_list_is_still_the_same_fault():
+    assert fingerprint(by_appending, ["saw"] * 2000) == fingerprint(by_appending, ["saw"])
+
+
+def test_sentences_from_outside_count_in_any_order():
+    def fail(*problems):
+        raise MessageProcessingError(INVALID, ", ".join(problems))
+
+    expired, unverified = "Passport has expired", "Address is not verified"
+    assert fingerprint(fail, expired, unverified) == fingerprint(fail, unverified, expired)
+    assert len({fingerprint(fail, *each) for each in ([expired], [unverified], [expired, unverified])}) == 3
 
 
 @pytest.mark.parametrize("separator", ["; ", ", ", "\n", "\n- "])
@@ -197,6 +247,19 @@ def test_so_does_the_word_after_field():
         raise MessageProcessingError(INVALID, "; ".join(f"Missing field {each}" for each in absent))
 
     assert fingerprint(fail, "email") != fingerprint(fail, "phone")
+
+
+def test_the_wording_after_joined_values_counts():
+    def fail(by_air):
+        if by_air:
+            raise MessageProcessingError(INVALID, "Cannot ship " + ", ".join(ORDERS[0]) + " by air")
+        raise MessageProcessingError(INVALID, "Cannot ship " + ", ".join(ORDERS[0]) + " by sea")
+
+    assert fingerprint(fail, by_air=True) != fingerprint(fail, by_air=False)
+
+
+def test_a_joined_value_may_start_like_a_sentence_of_the_app():
+    assert fingerprint(values_by_format, ["discontinued saw"]) == fingerprint(values_by_format, ["saw"])
 
 
 def test_joined_names_are_values_however_long():

@@ -83,6 +83,8 @@ def sentences_in(code: CodeType) -> list[Template]:
     for at, step in enumerate(steps):
         if at in taken or step.opcode not in dis.hasconst or not isinstance(text := step.argval, str):
             continue
+        if "join" in _names_in(steps[at + 1 : at + 2]):
+            continue
         pieces = template_from(text)
         if len(pieces) > 1 or text != text.strip():
             with_variables = _template_of(steps[at : at + _LONGEST_VALUE])[1 : len(pieces) + 1]
@@ -112,12 +114,14 @@ def _template_of(steps: Iterable[dis.Instruction]) -> Template:
     previous = ""
     for step, following in pairwise(steps):
         is_key = previous == "get" or following.opname == "BINARY_SUBSCR" or following.argrepr == "[]"
-        if step.opcode in dis.hasconst and isinstance(step.argval, str) and not is_key:
+        is_a_format = following.opname in ("FORMAT_VALUE", "FORMAT_WITH_SPEC")
+        if step.opcode in dis.hasconst and isinstance(step.argval, str) and not (is_key or is_a_format):
             if following.argval != "join":
                 wordings += (pieces := template_from(step.argval))
                 closing = ("BUILD_STRING", "BINARY_OP", *(("CALL",) if len(pieces) > 1 else ()))
         elif _names_in([step]) == ["join"] and previous != "path":
-            if closing is None:
+            # A wording that ends in a space still waits for its value.
+            if closing is None and (wordings[-1].variable or not wordings[-1].text.endswith(" ")):
                 wordings.append(Wording(""))
             wordings[-1] = wordings[-1]._replace(is_list=True)
             closing = ("BUILD_STRING", "BINARY_OP", *_ENDS_AN_ITEM)

@@ -9,7 +9,6 @@ from bustriage.redaction.vocabulary import words_in
 
 _LONGEST_VALUE = 4  # in words; more may be an explanation
 WORD = re.compile(r"\w[\w.-]*\w")
-HAS_A_WORD = re.compile(r"[^\W\d_]{2}")
 # Numbers are otherwise taken for data later on.
 _DIGITS_AS_LETTERS = str.maketrans(digits, ascii_lowercase[-10:])
 _NO_WORD = re.compile(r"[\d/]|^\W*$")
@@ -48,7 +47,7 @@ def without_data(text: str, before: Wording, after: str) -> str:
     may_explain = _MAY_EXPLAIN.fullmatch(variable) or _MAY_EXPLAIN.fullmatch(announced)
     stands_apart = _SENTENCE_STOPS.search(before.text) if before.text else not _SENTENCE_GOES_ON.match(after)
     # A list of values is no sentence, however many it has.
-    items = text.split(", ") if variable.endswith("s") and not may_explain else [text]
+    items = [text] if may_explain else text.split(", ")
     if any(map(is_long, items)) and (
         may_explain or (stands_apart and not _NAMES_A_VALUE.fullmatch(variable))
     ):

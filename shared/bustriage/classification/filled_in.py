@@ -3,7 +3,7 @@
 import re
 
 from bustriage.classification.bytecode import Template, Wording
-from bustriage.classification.explanations import HAS_A_WORD, WORD, is_long, without_data
+from bustriage.classification.explanations import WORD, is_long, without_data
 from bustriage.classification.findings import Raised
 from bustriage.classification.nearby_sentences import nearby_sentences
 from bustriage.classification.problem_lists import kinds_of_problem, list_in
@@ -15,6 +15,7 @@ from bustriage.redaction.vocabulary import is_plain
 
 _QUOTED_ERRORS = 4
 _MASKED = re.compile(rf"{re.escape(MASK)}(?:\.\w+)?")
+_HAS_A_WORD = re.compile(r"[^\W\d_]{2}")
 
 
 def without_filled_in(text: str, raised: Raised, outer: Raised) -> str:
@@ -70,7 +71,7 @@ def _taken_apart(message: str, wordings: Template) -> list[tuple[Wording, str]]:
     parts.append((last, message[start:]))
     if not is_a_template and is_long(" ".join(filled_in for _, filled_in in parts)):
         return []
-    return parts if any(HAS_A_WORD.search(wording.text) for wording, _ in parts) else []
+    return parts if any(_HAS_A_WORD.search(wording.text) for wording, _ in parts) else []
 
 
 def _template_around_names(message: str) -> Template:
@@ -79,7 +80,7 @@ def _template_around_names(message: str) -> Template:
     plain = set(filter(is_plain, words))
     if plain.issuperset(words):
         return ()
-    pieces = {piece for piece in own_wording(f" {message} ", lambda _: False) if HAS_A_WORD.search(piece)}
+    pieces = {piece for piece in own_wording(f" {message} ", lambda _: False) if _HAS_A_WORD.search(piece)}
     if not plain.issubset(WORD.findall(" ".join(pieces))):
         return ()
     return tuple(map(Wording, sorted(pieces, key=lambda each: (message.find(each), -len(each)))))

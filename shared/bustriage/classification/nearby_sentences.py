@@ -19,12 +19,12 @@ def nearby_sentences(raised: Raised, text: str) -> Iterator[tuple[Template, bool
     own = [*map(module_of, frames), raised.get("_made_at.module"), type(raised.error).__module__]
     things = [each for name in dict.fromkeys(own) for each in [*members_of(sys.modules.get(name)).values()]]
     for name in filter(is_the_apps, dict.fromkeys([*own, *map(_module_of, things)])):
-        for code, wordings in _code_in(sys.modules.get(name)):
+        for thing in _things_in(module := sys.modules.get(name)):
+            if type(thing) is not FunctionType:
+                yield from ((sentence, False) for sentence in templates_in(thing, text))
+        for code, wordings in _code_in(module):
             if any(each in text for each in wordings):
                 yield from ((sentence, False) for sentence in sentences_in(code))
-    for thing in things:
-        if type(thing) in (str, dict):
-            yield from ((sentence, False) for sentence in templates_in(thing, text))
 
 
 def _module_of(thing: Any) -> Any:
@@ -34,17 +34,20 @@ def _module_of(thing: Any) -> Any:
     return (thing if issubclass(type(thing), FunctionType | type) else type(thing)).__module__
 
 
-@lru_cache(maxsize=256)
-def _code_in(module: ModuleType | None) -> list[tuple[CodeType, set[str]]]:
-    """Each with its strings, which tell whether it is worth reading."""
+def _things_in(module: ModuleType | None) -> list[Any]:
+    """With the members of its classes."""
     things: list[Any] = [*members_of(module).values()]
     things += [
         each for thing in things if type(thing) is not ModuleType for each in members_of(thing).values()
     ]
-    functions = (each.__func__ if type(each) in (classmethod, staticmethod) else each for each in things)
-    codes = [
-        each.__code__ for each in functions if type(each) is FunctionType and is_the_apps(each.__module__)
-    ]
+    return [each.__func__ if type(each) in (classmethod, staticmethod) else each for each in things]
+
+
+@lru_cache(maxsize=256)
+def _code_in(module: ModuleType | None) -> list[tuple[CodeType, set[str]]]:
+    """Each with its strings, which tell whether it is worth reading."""
+    functions = (each for each in _things_in(module) if type(each) is FunctionType)
+    codes = [each.__code__ for each in functions if is_the_apps(each.__module__)]
     for code in codes:
         codes += [each for each in code.co_consts if isinstance(each, CodeType)]
     return [(code, _wordings_in(code)) for code in codes]

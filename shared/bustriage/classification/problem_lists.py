@@ -9,10 +9,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from bustriage.classification.bytecode import Template, Wording
-from bustriage.classification.explanations import HAS_A_WORD, explains, without_data
+from bustriage.classification.explanations import explains, without_data
 from bustriage.classification.wording_patterns import patterns_of
 
 _BETWEEN_ITEMS = re.compile(r"[;|•]")
+_LETTERS = re.compile(r"[^\W\d_]+")
+_FEWEST_LETTERS = 6  # more than "is not" has
 
 
 class _Phrase(NamedTuple):
@@ -39,11 +41,12 @@ def kinds_of_problem(text: str, sentences: Iterable[tuple[Template, bool]], join
     """Each wording and explanation once, in a fixed order. `joined` is what precedes the list."""
     phrases: dict[str, _Phrase] = {}
     for sentence, is_local in sentences:
-        for phrase in _phrases_of(sentence, text, is_local):
-            phrases.setdefault(phrase.wording.text, phrase)
+        if _is_telling(sentence, is_local=is_local, among_problems=explains(joined.variable)):
+            for phrase in _phrases_of(sentence, text):
+                phrases.setdefault(phrase.wording.text, phrase)
     found = [*_scan(text, phrases.values())]
     kept = {phrase.wording.text for phrase, _, _ in found}
-    if not kept:
+    if not kept and not explains(joined.variable):
         return None
     # A long list has been cut, perhaps within a sentence.
     if text.endswith("…"):
@@ -51,24 +54,34 @@ def kinds_of_problem(text: str, sentences: Iterable[tuple[Template, bool]], join
         text = text[: max([*ends, found[-1][2]] if len(found) > len(kept) else ends, default=None)]
     edge = _Phrase(Wording(""))
     for (before, _, start), (after, end, _) in pairwise([(edge, 0, 0), *found, (edge, len(text), 0)]):
-        kept.update(_between(text[start:end], before, after, joined))
-    return " ".join(sorted(kept, key=lambda each: (HAS_A_WORD.findall(each), each)))
+        for piece in _between(text[start:end], before, after, joined):
+            kept.update(piece.split(", "))
+    return " ".join(sorted(kept, key=lambda each: (_LETTERS.findall(each), each)))
 
 
-def _phrases_of(sentence: Template, text: str, is_local: bool) -> list[_Phrase]:
-    """Nothing, unless the text has the whole sentence, and that is too long to be there by chance."""
+def _is_telling(sentence: Template, *, is_local: bool, among_problems: bool) -> bool:
+    """A short one may be part of a value or an explanation by chance."""
+    words = _LETTERS.findall(" ".join(each.text for each in sentence))
+    if is_local:
+        return bool(words) or sum(bool(each.variable) for each in sentence) > 1
+    return len("".join(words)) >= _FEWEST_LETTERS and (among_problems or len(words) > 1)
+
+
+def _phrases_of(sentence: Template, text: str) -> list[_Phrase]:
+    """Nothing, unless the text has the whole sentence."""
     # A lone "s" makes a plural.
     wordings = [each for each in sentence if each.text.strip() not in ("", "s")]
-    words = sum(bool(HAS_A_WORD.search(word)) for each in wordings for word in each.text.split())
-    values = sum(bool(each.variable) or each.is_list for each in sentence)
-    if not wordings or words + (values if is_local else 0) < 2:
-        return []
-    if not all(_pattern_of(each).search(text) for each in wordings):
+    if not wordings or not all(_pattern_of(each).search(text) for each in wordings):
         return []
     values_first = [each for each in sentence[: sentence.index(wordings[0])] if each.variable]
     opening = values_first[-1] if values_first else Wording("")
     has_an_opening = (values_first or wordings[0].text.startswith(" ")) and not opening.is_list
-    first, *rest = (_Phrase(each, is_last=each is wordings[-1]) for each in wordings)
+    phrases = [_Phrase(each, is_last=False) for each in wordings[:-1]]
+    last = wordings[-1]
+    # A placeholder may have no name.
+    if last is not sentence[-1] and not last.variable:
+        last = last._replace(variable=sentence[-1].variable or "data")
+    first, *rest = [*phrases, _Phrase(last)]
     return [first._replace(opening=opening) if has_an_opening else first, *rest]
 
 
@@ -98,7 +111,7 @@ def _between(gap: str, before: _Phrase, after: _Phrase, an_item: Wording) -> Ite
     items = [each.strip() for each in _BETWEEN_ITEMS.split(gap)]
     if after.opening:
         yield without_data(items.pop(), after.opening, following)
-    if items and wording.variable and not wording.is_list:
+    if items and wording.variable:
         an_item = wording if explains(wording.variable) else an_item
         yield without_data(items.pop(0), wording, "")
     yield from (without_data(item, an_item, following) for item in items)

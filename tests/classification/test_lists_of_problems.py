@@ -262,6 +262,30 @@ def test_a_joined_value_may_start_like_a_sentence_of_the_app():
     assert fingerprint(values_by_format, ["discontinued saw"]) == fingerprint(values_by_format, ["saw"])
 
 
+@pytest.mark.parametrize("rest", [" (and {} more)", "; and {} others", " ... +{} more errors"])
+def test_a_count_of_the_problems_left_out_is_data(rest):
+    def fail(products):
+        problems = problems_in(products)
+        text = "; ".join(problems[:2])
+        raise MessageProcessingError(INVALID, text + (rest.format(len(problems) - 2) if problems[2:] else ""))
+
+    assert len({fingerprint(fail, products) for products in ORDERS}) == 1
+
+
+def test_a_value_may_have_a_semicolon_if_the_list_has_another_separator():
+    assert fingerprint(by_a_comprehension, ["saw; with spare blade"]) == fingerprint(
+        by_a_comprehension, ["saw"]
+    )
+
+
+def test_a_plural_is_the_same_sentence():
+    def fail(products):
+        text = f"Unsold products: {', '.join(products)}" if products[1:] else f"Unsold product: {products[0]}"
+        raise MessageProcessingError(INVALID, text)
+
+    assert len({fingerprint(fail, products) for products in ORDERS}) == 1
+
+
 def test_joined_names_are_values_however_long():
     def fail(*names):
         raise MessageProcessingError(INVALID, f"Not sold here: {', '.join(names)}")

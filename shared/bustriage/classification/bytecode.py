@@ -24,8 +24,9 @@ class Wording(NamedTuple):
     # The last name in the code between it and the next, such as `detail` of `reply["detail"]`, or
     # `reason_value` of `reason.value`.
     variable: str = ""
-    # A list is joined there.
+    # A list is joined there, by this separator if the code spells it out.
     is_list: bool = False
+    separator: str = ""
 
     @property
     def leaves_room(self) -> bool:
@@ -111,19 +112,22 @@ def _template_of(steps: Iterable[dis.Instruction]) -> Template:
     wordings = [Wording("")]
     # The operations that end the text, so that what follows them is not filled into it.
     closing: tuple[str, ...] | None = ()
-    previous = ""
+    previous = separator = ""
     for step, following in pairwise(steps):
         is_key = previous == "get" or following.opname == "BINARY_SUBSCR" or following.argrepr == "[]"
         is_a_format = following.opname in ("FORMAT_VALUE", "FORMAT_WITH_SPEC")
         if step.opcode in dis.hasconst and isinstance(step.argval, str) and not (is_key or is_a_format):
-            if following.argval != "join":
+            if following.argval == "join":
+                separator = step.argval
+            else:
                 wordings += (pieces := template_from(step.argval))
                 closing = ("BUILD_STRING", "BINARY_OP", *(("CALL",) if len(pieces) > 1 else ()))
         elif _names_in([step]) == ["join"] and previous != "path":
             # A wording that ends in a space still waits for its value.
             if closing is None and (wordings[-1].variable or not wordings[-1].text.endswith(" ")):
                 wordings.append(Wording(""))
-            wordings[-1] = wordings[-1]._replace(is_list=True)
+            wordings[-1] = wordings[-1]._replace(is_list=True, separator=wordings[-1].separator or separator)
+            separator = ""
             closing = ("BUILD_STRING", "BINARY_OP", *_ENDS_AN_ITEM)
         elif closing is not None and step.opname.startswith(closing) and step.argrepr != "[]":
             closing = None

@@ -13,6 +13,8 @@ from bustriage.classification.explanations import explains, without_data
 from bustriage.classification.wording_patterns import patterns_of
 
 _BETWEEN_ITEMS = re.compile(r"[;|•]")
+_HOW_MANY_MORE = re.compile(r"(?i)(?:\band |\+ ?)\d+ (?:more|others?)\b(?: \w+)?\W*$")
+_PLURAL = re.compile(r"(?<=[a-z]{3})s\b")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _FEWEST_LETTERS = 6  # more than "is not" has
 
@@ -39,13 +41,14 @@ def list_in(templates: Iterable[Template]) -> Wording | None:
 
 def kinds_of_problem(text: str, sentences: Iterable[tuple[Template, bool]], joined: Wording) -> str | None:
     """Each wording and explanation once, in a fixed order. `joined` is what precedes the list."""
+    text = _HOW_MANY_MORE.sub("", text)
     phrases: dict[str, _Phrase] = {}
     for sentence, is_local in sentences:
         if _is_telling(sentence, is_local=is_local, among_problems=explains(joined.variable)):
             for phrase in _phrases_of(sentence, text):
                 phrases.setdefault(phrase.wording.text, phrase)
     found = [*_scan(text, phrases.values())]
-    kept = {phrase.wording.text for phrase, _, _ in found}
+    kept = {_PLURAL.sub("", phrase.wording.text) for phrase, _, _ in found}
     if not kept and not explains(joined.variable):
         return None
     # A long list has been cut, perhaps within a sentence.
@@ -69,8 +72,8 @@ def _is_telling(sentence: Template, *, is_local: bool, among_problems: bool) -> 
 
 def _phrases_of(sentence: Template, text: str) -> list[_Phrase]:
     """Nothing, unless the text has the whole sentence."""
-    # A lone "s" makes a plural.
-    wordings = [each for each in sentence if each.text.strip() not in ("", "s")]
+    # A lone "s" makes a plural, and a lone ";" ends an item.
+    wordings = [each for each in sentence if each.text.strip() not in ("", "s", ";")]
     if not wordings or not all(_pattern_of(each).search(text) for each in wordings):
         return []
     values_first = [each for each in sentence[: sentence.index(wordings[0])] if each.variable]
@@ -108,7 +111,8 @@ def _between(gap: str, before: _Phrase, after: _Phrase, an_item: Wording) -> Ite
     if not before.is_last:
         yield without_data(gap, wording, following)
         return
-    items = [each.strip() for each in _BETWEEN_ITEMS.split(gap)]
+    has_another_separator = an_item.separator.strip() and not _BETWEEN_ITEMS.search(an_item.separator)
+    items = [each.strip() for each in ([gap] if has_another_separator else _BETWEEN_ITEMS.split(gap))]
     if after.opening:
         yield without_data(items.pop(), after.opening, following)
     if items and wording.variable:

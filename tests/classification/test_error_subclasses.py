@@ -26,3 +26,11 @@ def test_so_they_are_if_it_words_the_error_itself():
 
     result = classify(OutOfStockError())
     assert (result.category, result.message) == (Category.PERMANENT_BUSINESS_RULE, "No stock")
+
+
+def test_an_argument_that_is_no_message_is_not_shown_as_one():
+    class LookupFailedError(MessageProcessingError):
+        def __init__(self, record):
+            self.record = record
+
+    assert "Okafor" not in classify(LookupFailedError("Anna Okafor, 12 Mill Lane")).message

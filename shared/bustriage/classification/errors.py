@@ -46,7 +46,11 @@ class MessageProcessingError(Exception):
         self._made_at = _place_of_making()
 
     def __str__(self) -> str:
-        return str(self.message if hasattr(self, "message") else self.args[-1])
+        match self.args:
+            # A built-in base that is named first only keeps the arguments. Any others may be private.
+            case [Category(), message] if not hasattr(self, "message"):
+                return str(message)
+        return str(self.message)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A subclass may take other arguments, so a copy is made without `__init__`."""

@@ -17,8 +17,9 @@ import bustriage
 from bustriage import Category, Classification, Context, Policy, Router, Triage, classify, sql, testing
 from bustriage.adapters.functions.triage import EntityOptions
 from bustriage.adapters.telemetry import spans
-from bustriage.classification import fingerprint, rules
+from bustriage.classification import rules
 from bustriage.classification.categories import STATUSES
+from bustriage.classification.fingerprints import fingerprint
 from bustriage.cli.main import app
 from bustriage.handlers.sending import SendOptions
 from bustriage.health import holds, rate_rows, rows

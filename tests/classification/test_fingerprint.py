@@ -13,7 +13,7 @@ import stripe
 
 from bustriage import Category, MessageProcessingError, classify
 from bustriage.classification import classifier
-from bustriage.classification.fingerprint import fingerprint as hashed
+from bustriage.classification.fingerprints.fingerprint import fingerprint as hashed
 from tests.classification.test_chains import Job
 from tests.support import outage, raising, sandbox_for
 from tests.support.expect import failure

@@ -13,7 +13,7 @@ from bustriage.classification.attributes import first_found
 from bustriage.classification.categories import Category, FailureType
 from bustriage.classification.errors import MessageProcessingError
 from bustriage.classification.findings import Raised
-from bustriage.classification.fingerprint import source_path
+from bustriage.classification.fingerprints.fingerprint import source_path
 from bustriage.redaction.redact import is_secret_field, printable, redact, redact_stated
 from bustriage.redaction.text import MASK, text_of
 

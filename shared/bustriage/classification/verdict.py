@@ -12,10 +12,10 @@ from bustriage.classification.classifier import Classification, Preferences, act
 from bustriage.classification.dependency import dependency_of
 from bustriage.classification.description import MAX_MESSAGE
 from bustriage.classification.error_text import cause_of_time_out, metadata_without_credentials, safe_text
-from bustriage.classification.filled_in import without_filled_in
 from bustriage.classification.findings import Finding, Raised
-from bustriage.classification.fingerprint import fingerprint
-from bustriage.classification.gist import gist_of
+from bustriage.classification.fingerprints.filled_in import without_filled_in
+from bustriage.classification.fingerprints.fingerprint import fingerprint
+from bustriage.classification.fingerprints.gist import gist_of
 from bustriage.classification.reading.vocabulary import is_unexplained
 from bustriage.classification.search import EXPLICIT, CauseSearch, Found
 from bustriage.redaction.message_values import MessageValues, active_values, hiding

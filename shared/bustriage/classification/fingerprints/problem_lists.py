@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from bustriage.classification.bytecode import Template, Wording
-from bustriage.classification.explanations import explains, without_data
-from bustriage.classification.wording_patterns import patterns_of
+from bustriage.classification.fingerprints.bytecode import Template, Wording
+from bustriage.classification.fingerprints.explanations import explains, without_data
+from bustriage.classification.fingerprints.wording_patterns import patterns_of
 
 _BETWEEN_ITEMS = re.compile(r"[;|•]")
 _HOW_MANY_MORE = re.compile(r"(?i)(?:\band |\+ ?)\d+ (?:more|others?)\b(?: \w+)?\W*$")
@@ -42,14 +42,15 @@ def list_in(templates: Iterable[Template]) -> Wording | None:
 def kinds_of_problem(text: str, sentences: Iterable[tuple[Template, bool]], joined: Wording) -> str | None:
     """Each wording and explanation once, in a fixed order. `joined` is what precedes the list."""
     text = _HOW_MANY_MORE.sub("", text)
+    are_problems = explains(joined.variable)
     phrases: dict[str, _Phrase] = {}
     for sentence, is_local in sentences:
-        if _is_telling(sentence, is_local=is_local, among_problems=explains(joined.variable)):
+        if _is_telling(sentence, is_local=is_local, among_problems=are_problems):
             for phrase in _phrases_of(sentence, text):
                 phrases.setdefault(phrase.wording.text, phrase)
     found = [*_scan(text, phrases.values())]
     kept = {_PLURAL.sub("", phrase.wording.text) for phrase, _, _ in found}
-    if not kept and not explains(joined.variable):
+    if not kept and not are_problems:
         return None
     # A long list has been cut, perhaps within a sentence.
     if text.endswith("…"):

@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import PurePath
 
 from bustriage.classification.findings import Raised
-from bustriage.classification.gist import path_shape
+from bustriage.classification.fingerprints.gist import path_shape
 from bustriage.redaction.redact import redact
 from bustriage.redaction.text import text_of
 

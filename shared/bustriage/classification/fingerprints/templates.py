@@ -7,9 +7,15 @@ from itertools import islice
 from types import FunctionType, ModuleType
 from typing import Any
 
-from bustriage.classification.bytecode import Template, Wording, statement_at, template_from, template_in
 from bustriage.classification.errors import Place
 from bustriage.classification.findings import Raised, is_library, module_of
+from bustriage.classification.fingerprints.bytecode import (
+    Template,
+    Wording,
+    statement_at,
+    template_from,
+    template_in,
+)
 
 _MOST_ENTRIES = 2000  # of a catalogue
 
@@ -61,8 +67,7 @@ def members_of(holder: Any) -> Mapping[str, object]:
 
 
 def templates_in(thing: Any, message: str) -> Iterator[Template]:
-    # `isinstance` would wake a lazy object.
-    thing = thing.__func__ if type(thing) in (classmethod, staticmethod) else thing
+    thing = unwrapped(thing)
     thing = thing.value if issubclass(type(thing), Enum) else thing
     if type(thing) is FunctionType and is_the_apps(thing.__module__):
         yield template_in(thing.__code__)
@@ -70,6 +75,11 @@ def templates_in(thing: Any, message: str) -> Iterator[Template]:
         template = template_from(text) if issubclass(type(text), str) and len(text) < 1000 else ()
         if len(template) > 1 and max((each.text.strip() for each in template), key=len) in message:
             yield template
+
+
+def unwrapped(member: Any) -> Any:
+    # `isinstance` would wake a lazy object.
+    return member.__func__ if type(member) in (classmethod, staticmethod) else member
 
 
 def _has_room(template: Template) -> bool:

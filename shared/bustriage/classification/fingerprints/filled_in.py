@@ -2,13 +2,13 @@
 
 import re
 
-from bustriage.classification.bytecode import Template, Wording
-from bustriage.classification.explanations import WORD, is_long, without_data
 from bustriage.classification.findings import Raised
-from bustriage.classification.nearby_sentences import nearby_sentences
-from bustriage.classification.problem_lists import kinds_of_problem, list_in
-from bustriage.classification.templates import templates_of
-from bustriage.classification.wording_patterns import patterns_of
+from bustriage.classification.fingerprints.bytecode import Template, Wording
+from bustriage.classification.fingerprints.explanations import WORD, is_long, without_data
+from bustriage.classification.fingerprints.nearby_sentences import nearby_sentences
+from bustriage.classification.fingerprints.problem_lists import kinds_of_problem, list_in
+from bustriage.classification.fingerprints.templates import templates_of
+from bustriage.classification.fingerprints.wording_patterns import patterns_of
 from bustriage.redaction.text import MASK, text_of
 from bustriage.redaction.values.own_wording import own_wording
 from bustriage.redaction.vocabulary import is_plain

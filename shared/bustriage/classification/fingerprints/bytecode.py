@@ -16,7 +16,7 @@ _PLACEHOLDERS_NAME = re.compile(r"(?<![%!:])\b[^\W\d]\w*")
 _SAY_NOTHING = frozenset(dir(str)) - {"title"} | {"get"}
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<genexpr>")
 _ENDS_AN_ITEM = ("LIST_APPEND", "SET_ADD", "YIELD_VALUE")
-_LONGEST_VALUE = 40  # in steps
+_MOST_STEPS_OF_A_VALUE = 40
 
 
 class Wording(NamedTuple):
@@ -69,30 +69,36 @@ def template_in(code: CodeType) -> Template:
 
 @lru_cache(maxsize=1024)
 def sentences_in(code: CodeType) -> list[Template]:
-    """Each on its own. A string with no room for a value may be a value itself, so its use decides."""
-    steps, sentences = list(_steps_of(code)), []
-    taken: set[int] = set()
-    for at, step in enumerate(steps):
-        if step.opname == "BUILD_STRING":
-            start = at
-            while start and _span(step)[0] <= _span(steps[start - 1])[0] < _span(step)[1]:
-                start -= 1
-            # From Python 3.13 on, the step before may have loaded its first value too.
-            start -= steps[start - 1].opname.endswith("_FAST_LOAD_FAST")
-            taken.update(range(start, at))
-            sentences.append(_template_of(steps[start : at + 2]))
-    for at, step in enumerate(steps):
-        if at in taken or step.opcode not in dis.hasconst or not isinstance(text := step.argval, str):
-            continue
-        if "join" in _names_in(steps[at + 1 : at + 2]):
-            continue
-        pieces = template_from(text)
-        if len(pieces) > 1 or text != text.strip():
-            with_variables = _template_of(steps[at : at + _LONGEST_VALUE])[1 : len(pieces) + 1]
-            sentences.append(with_variables if with_variables and with_variables[0].text in text else pieces)
-        elif _is_given_as_an_item(steps, at):
-            sentences.append(pieces)
-    return sentences
+    """Each on its own: first the f-strings, then the other strings."""
+    steps = list(_steps_of(code))
+    spans = [_f_string_before(steps, at) for at, step in enumerate(steps) if step.opname == "BUILD_STRING"]
+    taken = set(chain(*spans))
+    others = (_sentence_at(steps, at) for at in range(len(steps)) if at not in taken)
+    return [*(_template_of(steps[each.start : each.stop + 2]) for each in spans), *filter(None, others)]
+
+
+def _f_string_before(steps: list[dis.Instruction], end: int) -> range:
+    first, last = _span(steps[end])
+    start = end
+    while start and first <= _span(steps[start - 1])[0] < last:
+        start -= 1
+    # From Python 3.13 on, the step before may have loaded its first value too.
+    if steps[start - 1].opname.endswith("_FAST_LOAD_FAST"):
+        start -= 1
+    return range(start, end)
+
+
+def _sentence_at(steps: list[dis.Instruction], at: int) -> Template:
+    """A string with no room for a value may be a value itself, so its use decides."""
+    text = steps[at].argval
+    is_a_string = steps[at].opcode in dis.hasconst and isinstance(text, str)
+    if not is_a_string or "join" in _names_in(steps[at + 1 : at + 2]):
+        return ()
+    pieces = template_from(text)
+    if len(pieces) == 1 and text == text.strip():
+        return pieces if _is_given_as_an_item(steps, at) else ()
+    with_variables = _template_of(steps[at : at + _MOST_STEPS_OF_A_VALUE])[1 : len(pieces) + 1]
+    return with_variables if with_variables and with_variables[0].text in text else pieces
 
 
 def _is_given_as_an_item(steps: list[dis.Instruction], at: int) -> bool:

@@ -6,9 +6,9 @@ from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from bustriage.classification.bytecode import Template, sentences_in, template_from
 from bustriage.classification.findings import Raised, module_of
-from bustriage.classification.templates import is_the_apps, members_of, templates_in
+from bustriage.classification.fingerprints.bytecode import Template, sentences_in, template_from
+from bustriage.classification.fingerprints.templates import is_the_apps, members_of, templates_in, unwrapped
 
 
 def nearby_sentences(raised: Raised, text: str) -> Iterator[tuple[Template, bool]]:
@@ -40,7 +40,7 @@ def _things_in(module: ModuleType | None) -> list[Any]:
     things += [
         each for thing in things if type(thing) is not ModuleType for each in members_of(thing).values()
     ]
-    return [each.__func__ if type(each) in (classmethod, staticmethod) else each for each in things]
+    return [*map(unwrapped, things)]
 
 
 @lru_cache(maxsize=256)

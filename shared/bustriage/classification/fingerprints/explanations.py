@@ -3,7 +3,7 @@
 import re
 from string import ascii_lowercase, digits
 
-from bustriage.classification.bytecode import Wording
+from bustriage.classification.fingerprints.bytecode import Wording
 from bustriage.redaction.identifiers import is_program_name
 from bustriage.redaction.vocabulary import words_in
 

@@ -28,9 +28,32 @@ def test_so_they_are_if_it_words_the_error_itself():
     assert (result.category, result.message) == (Category.PERMANENT_BUSINESS_RULE, "No stock")
 
 
-def test_an_argument_that_is_no_message_is_not_shown_as_one():
-    class LookupFailedError(MessageProcessingError):
+RECORD = "Anna Okafor, 12 Mill Lane "
+
+
+@pytest.mark.parametrize("record", [RECORD, RECORD * 400], ids=["short", "huge"])
+@pytest.mark.parametrize("first", [(), (ValueError,), (KeyError,), (ImportError,)])
+def test_an_argument_that_is_no_message_is_not_shown_as_one(first, record):
+    class LookupFailedError(*first, MessageProcessingError):
         def __init__(self, record):
             self.record = record
 
-    assert "Okafor" not in classify(LookupFailedError("Anna Okafor, 12 Mill Lane")).message
+    assert "Okafor" not in classify(LookupFailedError(record)).message
+
+
+@pytest.mark.parametrize("base", [MessageProcessingError, Exception, OSError])
+def test_a_huge_argument_that_the_errors_own_text_leaves_out_is_not_shown(base):
+    class LookupFailedError(base):
+        def __init__(self, record):
+            self.args = (record,)
+
+        def __str__(self):
+            return "the record is incomplete"
+
+    assert classify(LookupFailedError("has a heart condition " * 400)).message.endswith("is incomplete")
+
+
+def test_nor_is_one_that_a_built_in_errors_text_leaves_out():
+    error = OSError(5, "the disk failed")
+    error.args += ("has a heart condition " * 400,)
+    assert "heart" not in classify(error).message

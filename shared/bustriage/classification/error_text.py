@@ -15,7 +15,7 @@ from bustriage.classification.errors import MessageProcessingError
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.fingerprint import source_path
 from bustriage.redaction.redact import is_secret_field, printable, redact, redact_stated
-from bustriage.redaction.text import MASK, text_of
+from bustriage.redaction.text import MASK, built_in_that_words, text_of
 
 _STACK_ERRORS = 6
 _STACK_FRAMES = 20
@@ -28,7 +28,7 @@ def safe_text(raised: Raised, limit: int) -> str:
     """The message that a rule rebuilds from structured fields, or else the error's own text, scrubbed."""
     finding = rules.read(raised)
     # The handler chose these words for the dead letter.
-    is_stated = isinstance(raised.error, MessageProcessingError) and raised.get("is_stated")
+    is_stated = _shows_its_message(raised) and raised.get("is_stated")
     if finding and finding.message is not None and not is_stated:
         return redact(without_sent_credentials(finding.message, raised.error), limit=limit, doubt=True)
     text, inner = raised.text, raised
@@ -44,10 +44,17 @@ def safe_text(raised: Raised, limit: int) -> str:
             # The text of a wrapper from `wrap` has been rebuilt once already.
             if not is_stated and quoted in rebuilt and rebuilt in text:
                 continue
-            is_foreign = is_stated and not isinstance(behind, MessageProcessingError)
+            is_foreign = is_stated and not _shows_its_message(inner)
             text = text.replace(quoted, redact(rebuilt, doubt=True) if is_foreign else rebuilt, 1)
     text = without_sent_credentials(text, raised.error)
     return redact_stated(text, limit=limit) if is_stated else redact(text, limit=limit, doubt=True)
+
+
+def _shows_its_message(raised: Raised) -> bool:
+    """With a base such as `KeyError` named first, it shows its arguments, which may be anything."""
+    return isinstance(raised.error, MessageProcessingError) and (
+        built_in_that_words(raised.error) is None or isinstance(raised.get("args.0"), Category)
+    )
 
 
 def without_sent_credentials(text: str, holder: object) -> str:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from enum import Enum
 from typing import Any
 
 MASK = "[redacted]"
@@ -13,21 +12,28 @@ _NOT_TEXT = re.compile(r"[\0-\x08\x0e-\x1f\ufffd]")
 def text_of(value: object) -> str:
     """`str(value)`. One character past the limit is kept, to show redaction that it was cut."""
     try:
-        if isinstance(value, BaseException):
-            # str() would copy the whole of a huge argument.
-            parts = (*value.args[:8], value.filename if isinstance(value, OSError) else None)
-            if not isinstance(value, UnicodeError) and any(_is_huge(part) for part in parts):
-                # A stated category is no part of the text.
-                shown = (part for part in parts if part is not None and not isinstance(part, Enum))
-                short = (part[: MAX_TEXT + 1] if _is_huge(part) else part for part in shown)
-                return " ".join(map(str, short))[: MAX_TEXT + 1]
-        return str(value)[: MAX_TEXT + 1]
+        return str(_shortened(value))[: MAX_TEXT + 1]
     except Exception:
         return "(str() failed)"
 
 
-def _is_huge(part: Any) -> bool:
-    return isinstance(part, str | bytes) and len(part) > MAX_TEXT
+def _shortened(value: Any) -> object:
+    """Something whose text starts alike, since `str` would copy the whole of an error's huge argument."""
+    base = built_in_that_words(value)
+    if base in (BaseException, KeyError):
+        return base(*map(_start_of, value.args))
+    if base is OSError and _start_of(value.filename) is not value.filename:
+        return OSError(value.errno, value.strerror, _start_of(value.filename))
+    return value
+
+
+def built_in_that_words(value: object) -> Any:
+    """The class whose `__str__` it has, or None if that is written in Python."""
+    return getattr(type(value).__str__, "__objclass__", None)
+
+
+def _start_of(part: object) -> object:
+    return part[: MAX_TEXT + 1] if isinstance(part, str | bytes) and len(part) > MAX_TEXT else part
 
 
 def is_text(raw: bytes, *, is_cut: bool = False) -> bool:

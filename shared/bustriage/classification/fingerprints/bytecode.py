@@ -16,7 +16,6 @@ _PLACEHOLDERS_NAME = re.compile(r"(?<![%!:])\b[^\W\d]\w*")
 _SAY_NOTHING = frozenset(dir(str)) - {"title"} | {"get"}
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<genexpr>")
 _ENDS_AN_ITEM = ("LIST_APPEND", "SET_ADD", "YIELD_VALUE")
-_MOST_STEPS_OF_A_VALUE = 40
 
 
 class Wording(NamedTuple):
@@ -65,48 +64,6 @@ def statement_at(code: CodeType, line: int, operation: str) -> Statement:
 @lru_cache(maxsize=256)
 def template_in(code: CodeType) -> Template:
     return _template_of(_steps_of(code))
-
-
-@lru_cache(maxsize=1024)
-def sentences_in(code: CodeType) -> list[Template]:
-    """Each on its own: first the f-strings, then the other strings."""
-    steps = list(_steps_of(code))
-    spans = [_f_string_before(steps, at) for at, step in enumerate(steps) if step.opname == "BUILD_STRING"]
-    taken = set(chain(*spans))
-    others = (_sentence_at(steps, at) for at in range(len(steps)) if at not in taken)
-    return [*(_template_of(steps[each.start : each.stop + 2]) for each in spans), *filter(None, others)]
-
-
-def _f_string_before(steps: list[dis.Instruction], end: int) -> range:
-    first, last = _span(steps[end])
-    start = end
-    while start and first <= _span(steps[start - 1])[0] < last:
-        start -= 1
-    # From Python 3.13 on, the step before may have loaded its first value too.
-    if steps[start - 1].opname.endswith("_FAST_LOAD_FAST"):
-        start -= 1
-    return range(start, end)
-
-
-def _sentence_at(steps: list[dis.Instruction], at: int) -> Template:
-    """A string with no room for a value may be a value itself, so its use decides."""
-    text = steps[at].argval
-    is_a_string = steps[at].opcode in dis.hasconst and isinstance(text, str)
-    if not is_a_string or "join" in _names_in(steps[at + 1 : at + 2]):
-        return ()
-    pieces = template_from(text)
-    if len(pieces) == 1 and text == text.strip():
-        return pieces if _is_given_as_an_item(steps, at) else ()
-    with_variables = _template_of(steps[at : at + _MOST_STEPS_OF_A_VALUE])[1 : len(pieces) + 1]
-    return with_variables if with_variables and with_variables[0].text in text else pieces
-
-
-def _is_given_as_an_item(steps: list[dis.Instruction], at: int) -> bool:
-    return (
-        steps[at - 1].argval in ("append", "add")
-        or any(each.opname.startswith(("RETURN", *_ENDS_AN_ITEM)) for each in steps[at : at + 2])
-        or any(each.opname == "STORE_SUBSCR" for each in steps[at : at + 4])
-    )
 
 
 def template_from(text: str) -> Template:
@@ -165,12 +122,6 @@ def _operands(step: dis.Instruction) -> list[str]:
 
 def _within(steps: list[dis.Instruction], first: int, last: int) -> list[dis.Instruction]:
     return [step for step in steps if first <= _lines(step)[0] <= last]
-
-
-def _span(step: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
-    at = step.positions or dis.Positions()
-    first, last = _lines(step)
-    return (first, at.col_offset or 0), (last, at.end_col_offset or 0)
 
 
 def _lines(step: dis.Instruction) -> tuple[int, int]:

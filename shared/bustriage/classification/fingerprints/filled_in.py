@@ -5,7 +5,7 @@ import re
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import Template, Wording
 from bustriage.classification.fingerprints.explanations import WORD, is_long, without_data
-from bustriage.classification.fingerprints.nearby_sentences import nearby_sentences
+from bustriage.classification.fingerprints.flow.sentences import sentences_for
 from bustriage.classification.fingerprints.problem_lists import kinds_of_problem, list_in
 from bustriage.classification.fingerprints.templates import templates_of
 from bustriage.classification.fingerprints.wording_patterns import patterns_of
@@ -26,7 +26,7 @@ def without_filled_in(text: str, raised: Raised, outer: Raised) -> str:
         errors.append(quoted)
     groups = [group for each in errors for group in templates_of(each, text)]
     joined = list_in(template for group in groups for template in group)
-    sentences = (sentence for each in errors for sentence in nearby_sentences(each, text))
+    sentences = (sentence for each in errors for sentence in sentences_for(each, text))
     if joined and (kinds := kinds_of_problem(text, sentences, joined)):
         return kinds
     if (wording := _wording_alone(text, groups)) is None and raised.get("is_stated") is True:

@@ -1,7 +1,4 @@
-"""Takes the values out of an error that joins several of the app's sentences.
-
-A list may be filled anywhere, so its sentences are known by their wording, not by where they come from.
-"""
+"""Takes the values out of an error that joins several of the app's sentences."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -16,7 +13,6 @@ _BETWEEN_ITEMS = re.compile(r"[;|•]")
 _HOW_MANY_MORE = re.compile(r"(?i)(?:\band |\+ ?)\d+ (?:more|others?)\b(?: \w+)?\W*$")
 _PLURAL = re.compile(r"(?<=[a-z]{3})s\b")
 _LETTERS = re.compile(r"[^\W\d_]+")
-_FEWEST_LETTERS = 6  # more than "is not" has
 
 
 class _Phrase(NamedTuple):
@@ -39,18 +35,16 @@ def list_in(templates: Iterable[Template]) -> Wording | None:
     return next(lists, None)
 
 
-def kinds_of_problem(text: str, sentences: Iterable[tuple[Template, bool]], joined: Wording) -> str | None:
+def kinds_of_problem(text: str, sentences: Iterable[Template], joined: Wording) -> str | None:
     """Each wording and explanation once, in a fixed order. `joined` is what precedes the list."""
     text = _HOW_MANY_MORE.sub("", text)
-    are_problems = explains(joined.variable)
     phrases: dict[str, _Phrase] = {}
-    for sentence, is_local in sentences:
-        if _is_telling(sentence, is_local=is_local, among_problems=are_problems):
-            for phrase in _phrases_of(sentence, text):
-                phrases.setdefault(phrase.wording.text, phrase)
+    for sentence in filter(_is_telling, sentences):
+        for phrase in _phrases_of(sentence, text):
+            phrases.setdefault(phrase.wording.text, phrase)
     found = [*_scan(text, phrases.values())]
     kept = {_PLURAL.sub("", phrase.wording.text) for phrase, _, _ in found}
-    if not kept and not are_problems:
+    if not kept and not explains(joined.variable):
         return None
     # A long list has been cut, perhaps within a sentence.
     if text.endswith("…"):
@@ -63,12 +57,10 @@ def kinds_of_problem(text: str, sentences: Iterable[tuple[Template, bool]], join
     return " ".join(sorted(kept, key=lambda each: (_LETTERS.findall(each), each)))
 
 
-def _is_telling(sentence: Template, *, is_local: bool, among_problems: bool) -> bool:
-    """A short one may be part of a value or an explanation by chance."""
-    words = _LETTERS.findall(" ".join(each.text for each in sentence))
-    if is_local:
-        return bool(words) or sum(bool(each.variable) for each in sentence) > 1
-    return len("".join(words)) >= _FEWEST_LETTERS and (among_problems or len(words) > 1)
+def _is_telling(sentence: Template) -> bool:
+    """Not one that only links two items."""
+    words = {word for each in sentence for word in _LETTERS.findall(each.text)}
+    return bool(words - {"and", "or"}) if words else sum(bool(each.variable) for each in sentence) > 1
 
 
 def _phrases_of(sentence: Template, text: str) -> list[_Phrase]:

@@ -1,0 +1,41 @@
+"""Works out which of the app's functions a call may run, and which parameter gets each argument."""
+
+import ast
+from collections.abc import Iterator
+from types import FunctionType
+from typing import Any
+
+from bustriage.classification.fingerprints.flow.reach import (
+    Expression,
+    Reach,
+    definitions_of,
+    held_by,
+    is_a_class,
+)
+from bustriage.classification.fingerprints.flow.scopes import Function, Scope
+from bustriage.classification.fingerprints.templates import members_of
+
+
+def functions_named(node: ast.AST, scope: Scope, reach: Reach) -> list[Expression]:
+    """A class stands for its `__init__`."""
+    if (thing := scope.look_up(node)) is not None:
+        return functions_in(members_of(thing).get("__init__") if is_a_class(thing) else thing)
+    match node:
+        case ast.Attribute(attr=name):
+            return functions_in(reach.members.get(name))
+        case ast.Name(name):
+            inner = (each for each in scope.source.nodes if isinstance(each, Function))
+            return [Expression(each, scope) for each in inner if getattr(each, "name", "") == name]
+    return []
+
+
+def functions_in(thing: Any) -> list[Expression]:
+    return [each for part in held_by(thing) if type(part) is FunctionType for each in definitions_of(part)]
+
+
+def arguments_for(function: Function, call: ast.Call) -> Iterator[tuple[str, ast.expr]]:
+    taken = function.args
+    in_order = [each.arg for each in (*taken.posonlyargs, *taken.args) if each.arg not in ("self", "cls")]
+    rest = [taken.vararg.arg] * len(call.args) if taken.vararg else []
+    yield from zip([*in_order, *rest], call.args, strict=False)
+    yield from ((each.arg, each.value) for each in call.keywords if each.arg)

@@ -1,0 +1,86 @@
+"""The source of one of the app's functions, with what its names stand for."""
+
+import ast
+import linecache
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+from bustriage.classification.fingerprints.templates import members_of
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A function together with those inside it, since they share its variables."""
+
+    tree: Function
+    nodes: list[ast.AST]
+    own_names: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Scope:
+    source: Source
+    module: Mapping[str, Any] = field(compare=False)
+
+    def look_up(self, node: ast.AST) -> Any:
+        """What a name from the module, or a path such as `texts.BY_CODE["gone"]`, holds now."""
+        match node:
+            case ast.Name(name) if name not in self.source.own_names:
+                return self.module.get(name)
+            case ast.Attribute(holder, name):
+                return members_of(self.look_up(holder)).get(name)
+            case ast.Subscript(holder, ast.Constant(key)) if type(table := self.look_up(holder)) is dict:
+                return table.get(key)
+        return None
+
+
+def scopes_of(code: CodeType, module: Mapping[str, Any]) -> list[Scope]:
+    """Nothing if it has no source, and several if they share its line."""
+    return [Scope(each, module) for each in _sources_of(code, code.co_filename)]
+
+
+def first_line(function: Function) -> int:
+    """As its code counts it."""
+    return min(each.lineno for each in [function, *getattr(function, "decorator_list", ())])
+
+
+@lru_cache(maxsize=2048)
+def _sources_of(code: CodeType, file: str) -> list[Source]:
+    """The file is given because equal code may stand in two."""
+    linecache.checkcache(file)
+    functions = _outermost_functions("".join(linecache.getlines(file)), file)
+    line = code.co_firstlineno
+    return [_source_of(each) for each in functions if first_line(each) <= line <= (each.end_lineno or 0)]
+
+
+@lru_cache(maxsize=1024)
+def _outermost_functions(text: str, file: str) -> list[Function]:
+    functions = []
+    nodes: list[ast.AST] = [ast.parse(text, file)]
+    # The list grows as it is read.
+    for node in nodes:
+        if isinstance(node, Function):
+            functions.append(node)
+        else:
+            nodes += ast.iter_child_nodes(node)
+    return functions
+
+
+@lru_cache(maxsize=2048)
+def _source_of(function: Function) -> Source:
+    nodes = [*ast.walk(function)]
+    return Source(function, nodes, frozenset(_names_set_in(nodes[1:])))
+
+
+def _names_set_in(nodes: list[ast.AST]) -> Iterator[str]:
+    for node in nodes:
+        match node:
+            case ast.Name(name, ast.Store()) | ast.arg(name) | ast.ExceptHandler(name=str(name)):
+                yield name
+            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
+                yield name

@@ -1,0 +1,207 @@
+"""Only a sentence that the code can put into a joined list words its items, however well another fits."""
+
+import importlib
+import sys
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+from bustriage import Category, classify
+
+HEADER = """
+import asyncio, functools, logging
+from dataclasses import dataclass
+from bustriage import Category, MessageProcessingError
+
+log = logging.getLogger(__name__)
+
+class Rejected(MessageProcessingError):
+    def __init__(self, problems):
+        super().__init__(Category.PERMANENT_VALIDATION, "; ".join(problems))
+
+def reject(problems):
+    raise Rejected(problems)
+"""
+HANDLER = """
+def handle(server, number):
+    {before}
+    reply = server.post("/check", {options})
+    reject(list(reply.errors))
+"""
+UNRELATED = {
+    "an unused function": {"top": 'def label(x): return f"the account {x}"'},
+    "an unused constant": {"top": 'SUBJECT = "the account {}"'},
+    "a log line": {"before": 'log.info("the account %s", number); log.info(f"the account {number}")'},
+    "a function for the log": {
+        "top": 'def label(x): return f"the account {x}"',
+        "before": "log.info(label(number))",
+    },
+    "a part of the request": {"options": 'json={"subject": f"the account {number}"}'},
+    "a variable for the request": {"before": 'subject = f"the account {number}"', "options": "data=subject"},
+    "another list": {"before": 'notes = list(); notes.append(f"the account {number}")'},
+    "another handler's list": {"top": 'def other(xs): reject([f"the account {x}" for x in xs])'},
+    "another error": {"before": 'if not number: raise ValueError(f"the account {number}")'},
+    "another error's class": {
+        "top": """
+class Unknown(MessageProcessingError):
+    def __init__(self, x): super().__init__(Category.PERMANENT_NOT_FOUND, f"the account {x}")
+""",
+        "before": "if not number: raise Unknown(number)",
+    },
+    "a helper that is given the list too": {
+        "top": "def trace(what): log.info(what)",
+        "before": 'trace(server.errors); trace(f"the account {number}")',
+    },
+}
+# In each, `handle(products)` rejects with "no stock of ..." for every product.
+WAYS_INTO_THE_LIST = {
+    "a list that is passed on": """
+def check(product, into): into.append(f"no stock of {product}")
+def handle(products):
+    found = []
+    for product in products: check(product, found)
+    reject(found)
+""",
+    "a callback": """
+def check(product, report): report("no stock of " + product)
+def handle(products):
+    found = []
+    for product in products: check(product, report=found.append)
+    reject(found)
+""",
+    "a table of lambdas": """
+RULES = [("stock", lambda product: "no stock of %s" % product)]
+def handle(products): reject([rule(product) for product in products for _, rule in RULES])
+""",
+    "a registry of rules that add to the list": """
+RULES = []
+@RULES.append
+def stock(products, out): out += [f"no stock of {product}" for product in products]
+def handle(products):
+    found = []
+    for rule in RULES: rule(products, found)
+    reject(found)
+""",
+    "methods that are found by name": """
+class Checks:
+    def check_stock(self, product): yield f"no stock of {product}"
+    def all(self, product):
+        for name in dir(self):
+            if name.startswith("check_"): yield from getattr(self, name)(product)
+def handle(products): reject([each for product in products for each in Checks().all(product)])
+""",
+    "subclasses": """
+class Rule: pass
+class Stock(Rule):
+    text = "no stock of {product}"
+def handle(products):
+    reject([rule.text.format(product=each) for each in products for rule in Rule.__subclasses__()])
+""",
+    "errors that are caught": """
+def check(product): raise ValueError(f"no stock of {product}")
+def handle(products):
+    found = []
+    for product in products:
+        try: check(product)
+        except ValueError as error: found.append(str(error))
+    reject(found)
+""",
+    "errors that are gathered": """
+async def check(product): raise ValueError(f"no stock of {product}")
+async def check_all(products): return await asyncio.gather(*map(check, products), return_exceptions=True)
+def handle(products): reject(map(str, asyncio.run(check_all(products))))
+""",
+    "objects that word themselves": """
+@dataclass
+class Shortage:
+    product: str
+    def __str__(self): return f"no stock of {self.product}"
+def handle(products): reject([str(Shortage(each)) for each in products])
+""",
+    "a cached function": """
+@functools.cache
+def check(product): return f"no stock of {product}"
+def handle(products): reject(list(map(check, products)))
+""",
+    "a collector": """
+class Report:
+    def __init__(self): self.lines = []
+    def note(self, text): self.lines.append(text)
+def handle(products):
+    report = Report()
+    for product in products: report.note(f"no stock of {product}")
+    reject(report.lines)
+""",
+}
+NUMBERS = count()
+
+
+class Server:
+    def __init__(self, *errors):
+        self.errors = errors
+
+    def post(self, path, **options):
+        return self
+
+
+@pytest.fixture
+def handler_from(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def load(source):
+        # The file's name is part of a fingerprint, so each version gets a folder.
+        (folder := tmp_path / f"version{next(NUMBERS)}").mkdir()
+        (folder / "orders.py").write_text(HEADER + source)
+        importlib.invalidate_caches()
+        return importlib.import_module(f"{folder.name}.orders").handle
+
+    before = set(sys.modules)
+    yield load
+    for name in set(sys.modules) - before:
+        if name.startswith("version"):
+            del sys.modules[name]
+
+
+def fingerprint(handle, *arguments, text):
+    with pytest.raises(Exception, match=text) as caught:
+        handle(*arguments)
+    result = classify(caught.value)
+    assert result.category is Category.PERMANENT_VALIDATION
+    assert result.message.startswith(text)
+    return result.fingerprint
+
+
+@pytest.mark.parametrize("edit", UNRELATED.values(), ids=UNRELATED)
+def test_an_unrelated_sentence_changes_no_fingerprint(handler_from, edit):
+    def fingerprints(top="", before="", options=""):
+        handle = handler_from(top + HANDLER.format(before=before, options=options))
+        texts = ["the account is closed", "the account has no credit"]
+        return [fingerprint(handle, Server(text), 7, text=text) for text in texts]
+
+    closed, without_credit = fingerprints()
+    assert closed != without_credit
+    assert fingerprints(**edit) == [closed, without_credit]
+
+
+@pytest.mark.parametrize("source", WAYS_INTO_THE_LIST.values(), ids=WAYS_INTO_THE_LIST)
+def test_a_sentence_that_gets_into_the_list_words_its_items(handler_from, source):
+    handle = handler_from(source)
+    orders = [["hammer"], ["table"], ["saw", "chair"]]
+    assert len({fingerprint(handle, products, text="no stock of") for products in orders}) == 1
+
+
+def test_moved_lines_change_nothing(handler_from):
+    handle = handler_from(WAYS_INTO_THE_LIST["a callback"])
+    before = fingerprint(handle, ["saw"], text="no stock of")
+    file = Path(handle.__code__.co_filename)
+    file.write_text("\n" * 7 + file.read_text())
+    handle = importlib.reload(sys.modules[handle.__module__]).handle
+    assert fingerprint(handle, ["table"], text="no stock of") == before
+
+
+@pytest.mark.parametrize("source", ["", "def broken(:"])
+def test_source_that_cannot_be_read_leaves_the_category_and_text(handler_from, source):
+    handle = handler_from(WAYS_INTO_THE_LIST["a callback"])
+    Path(handle.__code__.co_filename).write_text(source)
+    assert fingerprint(handle, ["saw"], text="no stock of saw").startswith("v3-")

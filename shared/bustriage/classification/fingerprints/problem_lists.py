@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bustriage.classification.fingerprints.bytecode import Template, Wording
 from bustriage.classification.fingerprints.explanations import explains, without_data
-from bustriage.classification.fingerprints.wording_patterns import patterns_of
+from bustriage.classification.fingerprints.wording_patterns import may_be_in, patterns_of
 
 _BETWEEN_ITEMS = re.compile(r"[;|•]")
 _HOW_MANY_MORE = re.compile(r"(?i)(?:\band |\+ ?)\d+ (?:more|others?)\b(?: \w+)?\W*$")
@@ -67,7 +67,8 @@ def _phrases_of(sentence: Template, text: str) -> list[_Phrase]:
     """Nothing, unless the text has the whole sentence."""
     # A lone "s" makes a plural, and a lone ";" ends an item.
     wordings = [each for each in sentence if each.text.strip() not in ("", "s", ";")]
-    if not wordings or not all(_pattern_of(each).search(text) for each in wordings):
+    is_found = all(may_be_in(each.text, text) and _pattern_of(each).search(text) for each in wordings)
+    if not (wordings and is_found):
         return []
     values_first = [each for each in sentence[: sentence.index(wordings[0])] if each.variable]
     opening = values_first[-1] if values_first else Wording("")

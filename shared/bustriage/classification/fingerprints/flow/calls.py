@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterator
-from types import FunctionType
 from typing import Any
 
 from bustriage.classification.fingerprints.flow.reach import (
@@ -24,13 +23,16 @@ def functions_named(node: ast.AST, scope: Scope, reach: Reach) -> list[Expressio
         case ast.Attribute(attr=name):
             return functions_in(reach.members.get(name))
         case ast.Name(name):
-            inner = (each for each in scope.source.nodes if isinstance(each, Function))
-            return [Expression(each, scope) for each in inner if getattr(each, "name", "") == name]
+            return [
+                Expression(each, scope)
+                for each in scope.source.functions
+                if getattr(each, "name", "") == name
+            ]
     return []
 
 
 def functions_in(thing: Any) -> list[Expression]:
-    return [each for part in held_by(thing) if type(part) is FunctionType for each in definitions_of(part)]
+    return [each for part in held_by(thing) for each in definitions_of(part)]
 
 
 def arguments_for(function: Function, call: ast.Call) -> Iterator[tuple[str, ast.expr]]:

@@ -3,16 +3,17 @@
 import ast
 import gc
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import islice
 from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
 from bustriage.classification.findings import Raised
-from bustriage.classification.fingerprints.flow.scopes import Function, Scope, first_line, scopes_of
+from bustriage.classification.fingerprints.flow.scopes import Scope, first_line, scopes_of
 from bustriage.classification.fingerprints.templates import is_the_apps, members_of
 
-_MOST_FUNCTIONS = 1000
+_MOST_FUNCTIONS = 500
 _MOST_PARTS = 5000  # of one table or object
 _HOLDERS = (dict, list, tuple, set, frozenset, CellType, property, classmethod)
 
@@ -24,48 +25,45 @@ class Expression(NamedTuple):
     scope: Scope
 
 
+@dataclass(frozen=True)
 class Reach:
-    def __init__(self, raised: Raised) -> None:
-        self.scopes: dict[Scope, None] = {}
-        # The type of an object is unknown, so an attribute may be any class's member of that name.
-        self.members: dict[str, list[Any]] = defaultdict(list)
-        self._seen: set[int] = set()
-        self._things: list[Any] = [type(raised.error)]
-        for frame, _ in reversed(raised.application_frames()):
-            self._enter(scopes_of(frame.f_code, frame.f_globals))
-            self._things += frame.f_locals.values()
-        # The list grows as it is read, so the nearest come first.
-        for thing in self._things:
-            if len(self.scopes) < _MOST_FUNCTIONS and id(thing) not in self._seen:
-                self._seen.add(id(thing))
-                self._read(thing)
-
-    def _read(self, thing: Any) -> None:
-        self._things += (each for each in held_by(thing) if type(each) is FunctionType or is_a_class(each))
-        if type(thing) is FunctionType:
-            self._enter([each.scope for each in definitions_of(thing)])
-        elif members := members_of(thing) if is_a_class(thing) else {}:
-            self._things += [*members.values(), *type.__subclasses__(thing)]
-            for name, member in members.items():
-                self.members[name] += [] if name.startswith("__") else [member]
-
-    def _enter(self, scopes: list[Scope]) -> None:
-        for scope in scopes:
-            if scope not in self.scopes:
-                self.scopes[scope] = None
-                named = (each for each in scope.source.nodes if isinstance(each, ast.Name | ast.Attribute))
-                self._things += map(scope.look_up, named)
+    scopes: tuple[Scope, ...]
+    # The type of an object is unknown, so an attribute may be any class's member of that name.
+    members: Mapping[str, list[Any]] = field(compare=False)
 
 
-def definitions_of(function: FunctionType) -> list[Expression]:
-    code = function.__code__
-    if not is_the_apps(function.__globals__.get("__name__")):
+def reach_of(raised: Raised) -> Reach:
+    frames = [frame for frame, _ in reversed(raised.application_frames())]
+    scopes = dict.fromkeys(each for frame in frames for each in scopes_of(frame.f_code, frame.f_globals))
+    things = [type(raised.error), *(each for scope in scopes for each in scope.named())]
+    things += (each for frame in frames for each in frame.f_locals.values())
+    members, seen = defaultdict(list), set()
+    # The list grows as it is read, so the nearest come first.
+    for thing in things:
+        if id(thing) in seen or len(scopes) >= _MOST_FUNCTIONS:
+            continue
+        seen.add(id(thing))
+        things += (each for each in held_by(thing) if type(each) is FunctionType or is_a_class(each))
+        for _, scope in definitions_of(thing):
+            scopes[scope] = None
+            things += scope.named()
+        if is_a_class(thing) and (own := members_of(thing)):
+            things += [*own.values(), *type.__subclasses__(thing)]
+            for name, member in own.items():
+                members[name] += [] if name.startswith("__") else [member]
+    return Reach(tuple(scopes), members)
+
+
+def definitions_of(function: Any) -> list[Expression]:
+    """Nothing, unless it is one of the app's functions."""
+    if type(function) is not FunctionType or not is_the_apps(function.__globals__.get("__name__")):
         return []
+    code = function.__code__
     return [
         Expression(node, scope)
         for scope in scopes_of(code, function.__globals__)
-        for node in scope.source.nodes
-        if isinstance(node, Function) and first_line(node) == code.co_firstlineno
+        for node in scope.source.functions
+        if first_line(node) == code.co_firstlineno
     ]
 
 

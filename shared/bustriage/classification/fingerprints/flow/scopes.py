@@ -4,7 +4,7 @@ import ast
 import linecache
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Any
 
@@ -20,6 +20,16 @@ class Source:
     tree: Function
     nodes: list[ast.AST]
     own_names: frozenset[str]
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        return [each for each in self.nodes if isinstance(each, Function)]
+
+    @cached_property
+    def paths(self) -> list[ast.expr]:
+        """Each name or dotted name once."""
+        named = (each for each in self.nodes if isinstance(each, ast.Name | ast.Attribute))
+        return [*{ast.dump(each): each for each in named if not isinstance(each.ctx, ast.Store)}.values()]
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,9 @@ class Scope:
             case ast.Subscript(holder, ast.Constant(key)) if type(table := self.look_up(holder)) is dict:
                 return table.get(key)
         return None
+
+    def named(self) -> list[Any]:
+        return [*map(self.look_up, self.source.paths)]
 
 
 def scopes_of(code: CodeType, module: Mapping[str, Any]) -> list[Scope]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from bustriage.classification.errors import Place
@@ -19,6 +19,7 @@ from bustriage.classification.fingerprints.flow.reach import (
     definitions_of,
     held_by,
     is_a_class,
+    reach_of,
 )
 from bustriage.classification.fingerprints.flow.scopes import Function, Scope, scopes_of
 from bustriage.classification.fingerprints.flow.stores import (
@@ -59,7 +60,7 @@ def sentences_for(raised: Raised, text: str) -> Iterator[Template]:
 
 
 def _traced_back(raised: Raised, text: str) -> Iterator[Template]:
-    reach = Reach(raised)
+    reach = reach_of(raised)
     stores = stores_in(reach)
     # A string with no room for a value may be a value itself, so it counts only where it is a whole item.
     origins = [(each, False) for each in (*_statements_of(raised), *_within(type(raised.error)))]
@@ -169,10 +170,7 @@ def _within(thing: Any) -> Iterator[Origin]:
     if is_a_class(thing) and issubclass(thing, Enum):
         parts += held_by([*thing])
     for part in parts:
-        if type(part) is FunctionType:
-            yield from definitions_of(part)
-        elif type(part) is str:
-            yield part
+        yield from [part] if type(part) is str else definitions_of(part)
 
 
 @lru_cache(maxsize=4096)

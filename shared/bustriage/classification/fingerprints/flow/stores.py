@@ -3,6 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple, cast
 
 from bustriage.classification.fingerprints.flow.calls import arguments_for, functions_named
@@ -31,6 +32,7 @@ UNNAMED = Variable("every function that no call names")
 Store = tuple[Variable, Variable | Expression]
 
 
+@lru_cache(maxsize=32)
 def stores_in(reach: Reach) -> dict[Variable, list[Variable | Expression]]:
     stores = defaultdict(list)
     nodes = [Expression(node, scope) for scope in reach.scopes for node in scope.source.nodes]

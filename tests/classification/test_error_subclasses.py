@@ -57,3 +57,11 @@ def test_nor_is_one_that_a_built_in_errors_text_leaves_out():
     error = OSError(5, "the disk failed")
     error.args += ("has a heart condition " * 400,)
     assert "heart" not in classify(error).message
+
+
+def test_nor_is_a_string_that_hides_itself():
+    class Hidden(str):
+        def __str__(self):
+            return "***"
+
+    assert classify(ValueError(Hidden("has a heart condition " * 400))).message == "ValueError: ***"

@@ -10,7 +10,7 @@ import pytest
 from bustriage import Category, classify
 
 HEADER = """
-import asyncio, functools, logging
+import asyncio, contextlib, functools, itertools, logging, string, threading
 from dataclasses import dataclass
 from bustriage import Category, MessageProcessingError
 
@@ -53,6 +53,53 @@ class Unknown(MessageProcessingError):
         "top": "def trace(what): log.info(what)",
         "before": 'trace(server.errors); trace(f"the account {number}")',
     },
+}
+# Each has `{}` where the unrelated sentence goes.
+KEPT_APART = {
+    "in a tuple": """
+def check(server, number): return server.errors, [{}]
+def handle(server, number):
+    found, warnings = check(server, number)
+    reject(found)
+""",
+    "under another key": """
+def check(server, number, report):
+    report["notes"].extend([{}])
+    report["errors"].extend(server.errors)
+def handle(server, number):
+    report = dict(errors=[], notes=[])
+    check(server, number, report)
+    reject(report.get("errors"))
+""",
+    "in another field": """
+@dataclass
+class Result:
+    found: list
+    warnings: list
+def handle(server, number): reject(Result(server.errors, [{}]).found)
+""",
+    "in a request from a thread": """
+def handle(server, number): reject(asyncio.run(asyncio.to_thread(server.post, [{}])).errors)
+""",
+    "in a request by a library's function": """
+from httpx import post
+def handle(server, number):
+    reject((server if number else post("/check", json=[{}])).errors)
+""",
+    "in a request by the standard library": """
+from urllib.request import Request, urlopen
+def handle(server, number):
+    reject((server if number else urlopen(Request("/check", data=[{}]))).errors)
+""",
+    "in an error that is not caught": """
+def check(server, number):
+    if not number: raise RuntimeError({})
+    raise PermissionError(server.errors[0])
+def handle(server, number):
+    try: check(server, number)
+    except OSError as error: found = [str(error)]
+    reject(found)
+""",
 }
 # In each, `handle(products)` rejects with "no stock of ..." for every product.
 WAYS_INTO_THE_LIST = {
@@ -124,6 +171,62 @@ def handle(products): reject([str(Shortage(each)) for each in products])
 def check(product): return f"no stock of {product}"
 def handle(products): reject(list(map(check, products)))
 """,
+    "an import within the function": """
+def check(product, into): into.append(f"no stock of {product}")
+def handle(products):
+    from .orders import check as imported
+    found = []
+    for product in products: imported(product, found)
+    reject(found)
+""",
+    "a chain": """
+def check(product): yield f"no stock of {product}"
+def handle(products): reject(itertools.chain.from_iterable(map(check, products)))
+""",
+    "a thread": """
+def check(products, into): into.extend(f"no stock of {product}" for product in products)
+def handle(products):
+    found = []
+    thread = threading.Thread(target=check, args=(products, found))
+    thread.start(); thread.join()
+    reject(found)
+""",
+    "a context manager": """
+@contextlib.contextmanager
+def checking():
+    found = []
+    yield found
+    reject(found)
+def handle(products):
+    with checking() as noted:
+        for product in products: noted.append(f"no stock of {product}")
+""",
+    "a decorator": """
+def rejecting(check):
+    return lambda products: reject(check(products))
+@rejecting
+def handle(products): return [f"no stock of {product}" for product in products]
+""",
+    "a string.Template": """
+TEXT = string.Template("no stock of $product")
+def handle(products): reject([TEXT.substitute(product=each) for each in products])
+""",
+    "subclasses that are called": """
+class Rule: pass
+class Stock(Rule):
+    def __call__(self, product): return f"no stock of {product}"
+def handle(products): reject([rule()(each) for each in products for rule in Rule.__subclasses__()])
+""",
+    "pairs": """
+def handle(products):
+    reject([text for _, text in [("stock", f"no stock of {products[0]}"), ("price", None)] if text])
+""",
+    "keys that are all read": """
+def handle(products):
+    found = {}
+    for product in products: found["stock"] = f"no stock of {product}"
+    reject(found.values())
+""",
     "a collector": """
 class Report:
     def __init__(self): self.lines = []
@@ -172,16 +275,25 @@ def fingerprint(handle, *arguments, text):
     return result.fingerprint
 
 
+def of_two_explanations(handle):
+    texts = ["the account is closed", "the account has no credit"]
+    closed, without_credit = (fingerprint(handle, Server(text), 7, text=text) for text in texts)
+    assert closed != without_credit
+    return closed, without_credit
+
+
 @pytest.mark.parametrize("edit", UNRELATED.values(), ids=UNRELATED)
 def test_an_unrelated_sentence_changes_no_fingerprint(handler_from, edit):
     def fingerprints(top="", before="", options=""):
-        handle = handler_from(top + HANDLER.format(before=before, options=options))
-        texts = ["the account is closed", "the account has no credit"]
-        return [fingerprint(handle, Server(text), 7, text=text) for text in texts]
+        return of_two_explanations(handler_from(top + HANDLER.format(before=before, options=options)))
 
-    closed, without_credit = fingerprints()
-    assert closed != without_credit
-    assert fingerprints(**edit) == [closed, without_credit]
+    assert fingerprints(**edit) == fingerprints()
+
+
+@pytest.mark.parametrize("source", KEPT_APART.values(), ids=KEPT_APART)
+def test_nor_does_one_that_travels_with_the_list(handler_from, source):
+    with_it, without = (handler_from(source.format(each)) for each in ('f"the account {number}"', ""))
+    assert of_two_explanations(with_it) == of_two_explanations(without)
 
 
 @pytest.mark.parametrize("source", WAYS_INTO_THE_LIST.values(), ids=WAYS_INTO_THE_LIST)

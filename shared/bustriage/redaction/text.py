@@ -32,8 +32,9 @@ def built_in_that_words(value: object) -> Any:
     return getattr(type(value).__str__, "__objclass__", None)
 
 
-def _start_of(part: object) -> object:
-    return part[: MAX_TEXT + 1] if isinstance(part, str | bytes) and len(part) > MAX_TEXT else part
+def _start_of(part: Any) -> object:
+    """A subclass of `str` may hide its text, which a slice of it would not."""
+    return part[: MAX_TEXT + 1] if type(part) in (str, bytes) and len(part) > MAX_TEXT else part
 
 
 def is_text(raw: bytes, *, is_cut: bool = False) -> bool:

@@ -1,5 +1,6 @@
 """Finds the sentences in the app's code that may have worded an error."""
 
+import string
 import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum
@@ -69,6 +70,8 @@ def members_of(holder: Any) -> Mapping[str, object]:
 def templates_in(thing: Any, message: str) -> Iterator[Template]:
     thing = unwrapped(thing)
     thing = thing.value if issubclass(type(thing), Enum) else thing
+    if type(thing) is string.Template:
+        thing = thing.pattern.sub(r"{\g<named>\g<braced>}", thing.template)
     if type(thing) is FunctionType and is_the_apps(thing.__module__):
         yield template_in(thing.__code__)
     for text in list(islice(thing.values(), _MOST_ENTRIES)) if type(thing) is dict else [thing]:

@@ -37,7 +37,7 @@ def reach_of(raised: Raised) -> Reach:
     scopes = dict.fromkeys(each for frame in frames for each in scopes_of(frame.f_code, frame.f_globals))
     things = [type(raised.error), *(each for scope in scopes for each in scope.named())]
     things += (each for frame in frames for each in frame.f_locals.values())
-    members, seen = defaultdict(list), set()
+    members, seen = defaultdict[str, list[Any]](list), set()
     # The list grows as it is read, so the nearest come first.
     for thing in things:
         if id(thing) in seen or len(scopes) >= _MOST_FUNCTIONS:

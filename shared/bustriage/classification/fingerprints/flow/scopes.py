@@ -1,13 +1,17 @@
 """The source of one of the app's functions, with what its names stand for."""
 
 import ast
+import builtins
 import linecache
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from types import CodeType
+from importlib.util import resolve_name
+from types import CodeType, ModuleType
 from typing import Any
 
+from bustriage.classification.fingerprints.flow.runners import DirectCalls
 from bustriage.classification.fingerprints.templates import members_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -26,6 +30,20 @@ class Source:
         return [each for each in self.nodes if isinstance(each, Function)]
 
     @cached_property
+    def imports(self) -> dict[str, tuple[str, str]]:
+        """For each name that it imports itself, the module and the name there, if any."""
+        found: dict[str, tuple[str, str]] = {}
+        for node in self.nodes:
+            if isinstance(node, ast.ImportFrom):
+                module = "." * node.level + (node.module or "")
+                found |= {each.asname or each.name: (module, each.name) for each in node.names}
+            elif isinstance(node, ast.Import):
+                for each in node.names:
+                    module = each.name if each.asname else each.name.partition(".")[0]
+                    found[each.asname or module] = (module, "")
+        return found
+
+    @cached_property
     def paths(self) -> list[ast.expr]:
         """Each name or dotted name once."""
         named = (each for each in self.nodes if isinstance(each, ast.Name | ast.Attribute))
@@ -40,16 +58,24 @@ class Scope:
     def look_up(self, node: ast.AST) -> Any:
         """What a name from the module, or a path such as `texts.BY_CODE["gone"]`, holds now."""
         match node:
+            case ast.Name(name) if name in self.source.imports:
+                path, name = self.source.imports[name]
+                module = sys.modules.get(resolve_name(path, self.module.get("__package__")))
+                return _member(module, name) if name else module
             case ast.Name(name) if name not in self.source.own_names:
-                return self.module.get(name)
+                return self.module.get(name, vars(builtins).get(name))
             case ast.Attribute(holder, name):
-                return members_of(self.look_up(holder)).get(name)
+                return _member(self.look_up(holder), name)
             case ast.Subscript(holder, ast.Constant(key)) if type(table := self.look_up(holder)) is dict:
                 return table.get(key)
         return None
 
     def named(self) -> list[Any]:
         return [*map(self.look_up, self.source.paths)]
+
+
+def _member(holder: Any, name: str) -> Any:
+    return (vars(holder) if type(holder) is ModuleType else members_of(holder)).get(name)
 
 
 def scopes_of(code: CodeType, module: Mapping[str, Any]) -> list[Scope]:
@@ -84,9 +110,9 @@ def _outermost_functions(text: str, file: str) -> list[Function]:
     return functions
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=4096)
 def _source_of(function: Function) -> Source:
-    nodes = [*ast.walk(function)]
+    nodes = [*ast.walk(DirectCalls().visit(function))]
     return Source(function, nodes, frozenset(_names_set_in(nodes[1:])))
 
 

@@ -4,14 +4,24 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple, cast
+from itertools import chain
+from typing import Any, NamedTuple, cast
 
 from bustriage.classification.fingerprints.flow.calls import arguments_for, functions_named
-from bustriage.classification.fingerprints.flow.reach import Expression, Reach
+from bustriage.classification.fingerprints.flow.reach import Expression, Reach, is_a_class
 from bustriage.classification.fingerprints.flow.scopes import Function, Scope
 
-_ADDS = frozenset(
-    ["append", "appendleft", "extend", "insert", "add", "update", "setdefault", "put", "put_nowait", "write"]
+_ADDS = (
+    "append",
+    "appendleft",
+    "extend",
+    "insert",
+    "add",
+    "update",
+    "setdefault",
+    "put",
+    "put_nowait",
+    "write",
 )
 
 
@@ -27,17 +37,23 @@ class Variable(NamedTuple):
         return self._replace(is_additions=True)
 
 
+class Store(NamedTuple):
+    variable: Variable
+    value: Variable | Expression
+    # Set if it goes under a key that the code spells out.
+    key: str | None = None
+
+
 RAISED = Variable("every error that is raised")
 UNNAMED = Variable("every function that no call names")
-Store = tuple[Variable, Variable | Expression]
 
 
 @lru_cache(maxsize=32)
-def stores_in(reach: Reach) -> dict[Variable, list[Variable | Expression]]:
+def stores_in(reach: Reach) -> dict[Variable, list[Store]]:
     stores = defaultdict(list)
     nodes = [Expression(node, scope) for scope in reach.scopes for node in scope.source.nodes]
-    for variable, source in [*(each for node in nodes for each in _stored_by(*node)), *_passed(nodes, reach)]:
-        stores[variable].append(source)
+    for store in chain(*(_stored_by(*node) for node in nodes), _passed(nodes, reach), _caught(nodes)):
+        stores[store.variable].append(store)
     return stores
 
 
@@ -48,10 +64,12 @@ def variable_of(node: ast.AST, scope: Scope) -> Variable:
             return Variable(name, scope if name in scope.source.own_names else None)
         case ast.Attribute(attr=name) if name not in _ADDS:
             return Variable(f".{name}")
-        case ast.Attribute(holder) | ast.Subscript(holder) | ast.Starred(holder):
+        case ast.Attribute(holder) | ast.Subscript(holder) | ast.Starred(holder) | ast.Await(holder):
             return variable_of(holder, scope)
         case ast.Call(ast.Attribute(holder, "get" | "setdefault")):
             return variable_of(holder, scope)
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
+            return Variable(f"{name}()")
     return Variable("")
 
 
@@ -62,22 +80,20 @@ def _stored_by(node: ast.AST, scope: Scope) -> Iterator[Store]:
         case (
             ast.AnnAssign(target, value=ast.expr() as value)
             | ast.NamedExpr(target, value)
-            | ast.For(target, value)
-            | ast.AsyncFor(target, value)
-            | ast.comprehension(target, value)
             | ast.withitem(value, ast.expr() as target)
         ):
             yield from _assigned(target, value, scope)
+        case ast.For(target, items) | ast.AsyncFor(target, items) | ast.comprehension(target, items):
+            yield from _assigned(target, ast.Subscript(items, ast.Slice()), scope)
         case ast.AugAssign(target, value=value):
-            yield variable_of(target, scope).additions, Expression(value, scope)
+            yield _added(Expression(target, scope), Expression(value, scope))
         case ast.Call(called, given) if _is_an_addition(called, scope):
-            yield from ((variable_of(called, scope).additions, Expression(each, scope)) for each in given)
-        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) if node is not scope.source.tree:
-            yield Variable(name, scope), Expression(node, scope)
-        case ast.ExceptHandler(name=str(name)):
-            yield Variable(name, scope), RAISED
-        case ast.Raise(ast.expr() as error) | ast.Assert(msg=ast.expr() as error):
-            yield RAISED, Expression(error, scope)
+            yield from (_added(Expression(called, scope), Expression(each, scope)) for each in given)
+        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
+            yield Store(Variable(name, scope), Expression(node, scope))
+            for each in ast.walk(node):
+                if isinstance(each, ast.Return | ast.Yield) and each.value:
+                    yield _added(Expression(each.value, scope), Variable(f"{name}()").additions)
 
 
 def _is_an_addition(called: ast.expr, scope: Scope) -> bool:
@@ -92,16 +108,37 @@ def _is_a_variable(node: ast.expr, scope: Scope) -> bool:
 def _assigned(target: ast.expr, value: ast.expr, scope: Scope) -> Iterator[Store]:
     match target:
         case ast.Tuple(parts) | ast.List(parts):
-            yield from (each for part in parts for each in _assigned(part, value, scope))
+            is_counted = not any(isinstance(each, ast.Starred) for each in parts)
+            for at, part in enumerate(parts):
+                which = ast.Constant(at) if is_counted else ast.Slice()
+                yield from _assigned(part, ast.Subscript(value, which), scope)
         case ast.Subscript():
-            yield variable_of(target, scope).additions, Expression(value, scope)
+            yield _added(Expression(target, scope), Expression(value, scope))
         case _:
             yield from _bound(variable_of(target, scope), Expression(value, scope))
 
 
 def _bound(variable: Variable, value: Expression) -> Iterator[Store]:
-    yield variable, value
-    yield variable_of(*value).additions, variable.additions
+    yield Store(variable, value)
+    yield _added(value, variable.additions)
+
+
+def _added(to: Expression, value: Variable | Expression) -> Store:
+    node, key = to.node, None
+    # The key that is next to the variable counts.
+    while isinstance(node, ast.Subscript | ast.Call) or getattr(node, "attr", "") in (*_ADDS, "get"):
+        key = key if isinstance(node, ast.Attribute) else key_in(node)
+        node = next(ast.iter_child_nodes(node))
+    return Store(variable_of(*to).additions, value, key if isinstance(key, str) else None)
+
+
+def key_in(node: ast.AST) -> object:
+    match node:
+        case ast.Subscript(_, ast.Constant(key)):
+            return key
+        case ast.Call(ast.Attribute(attr="get" | "setdefault"), [ast.Constant(key), *_]):
+            return key
+    return None
 
 
 def _passed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
@@ -109,9 +146,33 @@ def _passed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
     named = [functions_named(call.func, scope, reach) for call, scope in calls]
     called = {each for functions in named for each in functions}
     unnamed = [each for each in nodes if isinstance(each.node, Function) and each not in called]
-    yield from ((UNNAMED, each) for each in unnamed)
+    yield from (Store(UNNAMED, each) for each in unnamed)
     for (call, scope), functions in zip(calls, named, strict=True):
         is_chosen_late = _is_a_variable(call.func, scope) or isinstance(call.func, ast.Call | ast.Subscript)
         for function, home in functions or (unnamed if is_chosen_late else ()):
             for name, argument in arguments_for(cast(Function, function), call):
                 yield from _bound(Variable(name, home), Expression(argument, scope))
+
+
+def _caught(nodes: list[Expression]) -> Iterator[Store]:
+    errors = []
+    for node, scope in nodes:
+        match node:
+            case ast.Raise(ast.expr() as error):
+                errors.append((scope.look_up(getattr(error, "func", error)), Expression(error, scope)))
+            case ast.Assert(msg=ast.expr() as text):
+                errors.append((AssertionError, Expression(text, scope)))
+    yield from (Store(RAISED, error) for _, error in errors)
+    for node, scope in nodes:
+        if isinstance(node, ast.ExceptHandler) and node.name:
+            caught = [*map(scope.look_up, getattr(node.type, "elts", [node.type]))]
+            for kind, raised in errors:
+                if any(_may_catch(each, kind) for each in caught):
+                    yield Store(Variable(node.name, scope), raised)
+
+
+def _may_catch(caught: Any, raised: Any) -> bool:
+    if not (is_a_class(caught) and is_a_class(raised)) or issubclass(caught, BaseExceptionGroup):
+        return True
+    # pydantic's error quotes those of the app's validators.
+    return issubclass(raised, caught) or caught.__name__ == "ValidationError"

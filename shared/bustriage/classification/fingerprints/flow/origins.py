@@ -1,0 +1,151 @@
+"""Takes one step back from an expression, to what its value is made from."""
+
+import ast
+import string
+import sys
+from collections.abc import Iterator
+from enum import Enum
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from bustriage.classification.fingerprints.flow.calls import functions_named
+from bustriage.classification.fingerprints.flow.reach import (
+    Expression,
+    Reach,
+    definitions_of,
+    held_by,
+    is_a_class,
+)
+from bustriage.classification.fingerprints.flow.scopes import Scope
+from bustriage.classification.fingerprints.flow.stores import RAISED, UNNAMED, Variable, key_in, variable_of
+from bustriage.classification.fingerprints.templates import members_of
+
+# What any other method of a library returns is taken to be its own, or a server's.
+_RETURNS_ITS_ARGUMENTS = (
+    "format",
+    "from_iterable",
+    "get",
+    "union",
+    "gettext",
+    "ngettext",
+    "create_task",
+    "run_until_complete",
+)
+_TALKS_TO_OTHERS = ("urllib", "subprocess")
+_FINDS_FUNCTIONS = ("getattr", "getmembers", "vars", "globals")
+_RUN_UNNAMED = ("__init__", "__str__", "__call__", "__iter__")
+
+
+class Origin(NamedTuple):
+    place: Variable | Expression | str | string.Template
+    # The index, key or `.attribute` that is read from it, if that is known.
+    part: object = None
+    # A string with no room for a value may be a value itself, so it counts only as a whole item.
+    is_an_item: bool = False
+
+
+def origins_of(expression: Expression, origin: Origin, reach: Reach) -> Iterator[Origin]:
+    node, scope = expression
+    if (thing := scope.look_up(node)) is not None:
+        yield from within(thing, origin.part)
+        yield origin._replace(place=variable_of(node, scope), part=key_in(node) or origin.part)
+        return
+    match node:
+        case ast.Name():
+            yield origin._replace(place=variable_of(node, scope))
+        case ast.Attribute(base, "__subclasses__") if is_a_class(thing := scope.look_up(base)):
+            yield from within(type.__subclasses__(thing))
+        case ast.Attribute(attr=name):
+            yield Origin(variable_of(node, scope), origin.part)
+            yield from within(reach.members.get(name), origin.part)
+            yield from [Origin(RAISED)] if name in ("exception", "exceptions") else ()
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name), given) if name in _FINDS_FUNCTIONS:
+            yield from [Origin(UNNAMED)] if not given or ast.unparse(given[0]) in ("self", "cls") else ()
+        case ast.keyword("return_exceptions"):
+            yield Origin(RAISED)
+    is_a_choice = isinstance(node, ast.IfExp | ast.BoolOp)
+    is_a_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
+    for inner, part in _made_from(node, origin.part, scope, reach):
+        yield Origin(Expression(inner, scope), part, is_a_function or (is_a_choice and origin.is_an_item))
+
+
+def within(thing: Any, part: object = None) -> Iterator[Origin]:
+    """Its strings and functions. Of a class, only what can be used without its name."""
+    held = [*held_by(thing)]
+    for kind in filter(is_a_class, [*held]):
+        held += held_by([members_of(base).get(name) for base in kind.__mro__ for name in _RUN_UNNAMED])
+    if is_a_class(thing) and issubclass(thing, Enum):
+        held += held_by([*thing])
+    for each in held:
+        places = [each] if type(each) in (str, string.Template) else definitions_of(each)
+        yield from (Origin(place, part) for place in places)
+
+
+def _made_from(node: ast.AST, part: object, scope: Scope, reach: Reach) -> list[tuple[ast.AST, object]]:
+    """Each with the part of it that is read."""
+    if chosen := _fields_of(node, scope).get(part):
+        return [(chosen, None)]
+    match node:
+        case ast.Compare() | ast.UnaryOp() | ast.comprehension() | ast.keyword("metadata"):
+            return []
+        case ast.IfExp(_, either, otherwise):
+            return [(either, part), (otherwise, part)]
+        case ast.Await(only) | ast.Lambda(body=only) | ast.Assert(msg=ast.expr() as only):
+            return [(only, part)]
+        case ast.Attribute(holder, name):
+            return [(holder, f".{name}")]
+        case ast.Subscript(holder):
+            return [(holder, key_in(node))]
+        case ast.JoinedStr(pieces):
+            return [(each.value, None) for each in pieces if isinstance(each, ast.FormattedValue)]
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            return [*_results_of(node, part)]
+        # A separator is no sentence.
+        case ast.Call(ast.Attribute(attr="join"), items):
+            return [(each, None) for each in items]
+        case ast.Call(ast.Attribute(holder), [_, *default]) if key := key_in(node):
+            return [(holder, key), *((each, None) for each in default)]
+        case ast.Call(called):
+            return [(called, part), *((each, None) for each in _passed_through(node, scope, reach))]
+    return [(each, None) for each in ast.iter_child_nodes(node)]
+
+
+def _fields_of(node: ast.AST, scope: Scope) -> dict[object, ast.expr]:
+    """Of a tuple, dictionary or record that is spelled out."""
+    match node:
+        case ast.Tuple(values) if not any(isinstance(each, ast.Starred) for each in values):
+            return dict(enumerate(values))
+        case ast.Dict(keys, values):
+            pairs = zip(keys, values, strict=True)
+            return {key.value: value for key, value in pairs if isinstance(key, ast.Constant)}
+        case ast.Call(called, values, named) if is_a_class(kind := scope.look_up(called)):
+            names: Any = members_of(kind).get("__match_args__", ())
+            given = [*zip(names, values, strict=False), *((each.arg, each.value) for each in named)]
+            return {name if kind is dict else f".{name}": value for name, value in given}
+    return {}
+
+
+def _results_of(function: ast.AST, part: object) -> Iterator[tuple[ast.AST, object]]:
+    for node in ast.walk(function):
+        match node:
+            case ast.Return(ast.expr() as value):
+                yield value, part
+            case ast.Yield(ast.expr() as value) | ast.YieldFrom(value):
+                yield value, None
+            # That is how an error's class words it.
+            case ast.Call(ast.Attribute(attr="__init__")):
+                yield node, None
+
+
+def _passed_through(call: ast.Call, scope: Scope, reach: Reach) -> list[ast.AST]:
+    """The arguments that may come out again. For one of the app's functions, its own code tells."""
+    called, name = scope.look_up(call.func), getattr(call.func, "attr", None)
+    package = str(called.__module__).partition(".")[0] if type(called) is FunctionType else ""
+    if package in _TALKS_TO_OTHERS:
+        return []
+    if is_a_class(called) or name == "__init__" or package in sys.stdlib_module_names:
+        return [*call.args, *call.keywords]
+    if name in _RETURNS_ITS_ARGUMENTS:
+        return [*call.args]
+    is_a_method = name is not None and called is None
+    return [] if is_a_method or functions_named(call.func, scope, reach) else [*call.args]

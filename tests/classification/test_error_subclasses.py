@@ -65,3 +65,13 @@ def test_nor_is_a_string_that_hides_itself():
             return "***"
 
     assert classify(ValueError(Hidden("has a heart condition " * 400))).message == "ValueError: ***"
+
+
+@pytest.mark.parametrize("record", [RECORD, RECORD * 400], ids=["short", "huge"])
+def test_nor_is_a_field_that_happens_to_be_named_args(record):
+    class CommandError(Exception):
+        args = ()
+
+    error = CommandError("the command failed")
+    error.args = (record,)
+    assert classify(error).message == "CommandError: the command failed"

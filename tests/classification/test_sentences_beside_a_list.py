@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 from bustriage import Category, classify
 
 HEADER = """
-import asyncio, contextlib, functools, itertools, logging, string, threading
+import asyncio, contextlib, functools, itertools, logging, string, threading, typing
 from dataclasses import dataclass
 from bustriage import Category, MessageProcessingError
 
@@ -90,6 +91,26 @@ def handle(server, number):
 from urllib.request import Request, urlopen
 def handle(server, number):
     reject((server if number else urlopen(Request("/check", data=[{}]))).errors)
+""",
+    "in another class's method of the same name": """
+class Labels:
+    def get(self, number): return [{}]
+class Accounts:
+    def get(self, server): return server.errors
+class Service:
+    def __init__(self, accounts: "Accounts", labels: Labels): self._accounts = accounts
+    def check(self, server): return self._accounts.get(server)
+def handle(server, number): reject(Service(Accounts(), Labels()).check(server))
+""",
+    "in another class's own method": """
+class Mail:
+    def lines(self, number): return [{}]
+class Check:
+    def lines(self, server): return server.errors
+    def run(self, server): return self.lines(server)
+def handle(server, number):
+    log.info(Mail().lines(number))
+    reject(Check().run(server))
 """,
     "in an error that is not caught": """
 def check(server, number):
@@ -217,6 +238,14 @@ class Stock(Rule):
     def __call__(self, product): return f"no stock of {product}"
 def handle(products): reject([rule()(each) for each in products for rule in Rule.__subclasses__()])
 """,
+    "a class that only fits a protocol": """
+class Rule(typing.Protocol):
+    def check(self, product): ...
+class Stock:
+    def check(self, product): return f"no stock of {product}"
+def run(rule: Rule, products): return [rule.check(each) for each in products]
+def handle(products): reject(run(Stock(), products))
+""",
     "pairs": """
 def handle(products):
     reject([text for _, text in [("stock", f"no stock of {products[0]}"), ("price", None)] if text])
@@ -317,3 +346,11 @@ def test_source_that_cannot_be_read_leaves_the_category_and_text(handler_from, s
     handle = handler_from(WAYS_INTO_THE_LIST["a callback"])
     Path(handle.__code__.co_filename).write_text(source)
     assert fingerprint(handle, ["saw"], text="no stock of saw").startswith("v3-")
+
+
+def test_first_failures_at_once_get_the_usual_fingerprint(handler_from):
+    # Reading this much takes long enough for threads to overlap.
+    handle = handler_from(WAYS_INTO_THE_LIST["a callback"] + "def other(): return [1, 2]\n" * 3000)
+    with ThreadPoolExecutor(8) as pool:
+        at_once = set(pool.map(lambda _: fingerprint(handle, ["saw"], text="no stock of"), range(8)))
+    assert at_once == {fingerprint(handle, ["table"], text="no stock of")}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from types import MappingProxyType
 
 from bustriage.classification import rules
@@ -62,10 +63,8 @@ def verdict(
 
 
 def _fingerprint(outer: Raised, found: Found) -> str:
-    def wording_of(error: Raised, limit: int) -> str:
-        return without_filled_in(safe_text(error, limit), error, outer)
-
     finding, raised = found
+    wording_of = partial(without_filled_in, outer=outer)
     gist = finding.gist or gist_of(_message(outer, found, wording_of), finding.metadata)
     return fingerprint(
         [raised] if outer.error is raised.error else [outer, raised],

@@ -21,7 +21,8 @@ def _shortened(value: Any) -> object:
     """Something whose text starts alike, since `str` would copy the whole of an error's huge argument."""
     base = built_in_that_words(value)
     if base in (BaseException, KeyError):
-        return base(*map(_start_of, value.args))
+        # A subclass may have a field of its own named `args`.
+        return base(*map(_start_of, vars(BaseException)["args"].__get__(value)))
     if base is OSError and _start_of(value.filename) is not value.filename:
         return OSError(value.errno, value.strerror, _start_of(value.filename))
     return value

@@ -14,7 +14,10 @@ _DIGITS_AS_LETTERS = str.maketrans(digits, ascii_lowercase[-10:])
 _NO_WORD = re.compile(r"[\d/]|^\W*$")
 _QUOTED = re.compile(r"""(['"]).*\1""")
 # These four are for the last word of a variable's name, or the word before what it fills in.
-_EXPLAINS = re.compile(r"(?i)e|ex|exc|exception|err|cause|why|msg|(?:error|reason|problem|detail|message)s?")
+_EXPLAINS = re.compile(
+    r"(?i)e|ex|exc|exception|err|cause|why|msg|(?:error|reason|problem|detail|message)s?"
+    r"|failures|issues|violations|rejections"
+)
 _MAY_EXPLAIN = re.compile(
     rf"{_EXPLAINS.pattern}|args|because|said|says|text|body|content|resp|response|reply|result|json"
 )

@@ -2,10 +2,11 @@
 
 import re
 
+from bustriage.classification.error_text import safe_text
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import Template, Wording
 from bustriage.classification.fingerprints.explanations import WORD, is_long, without_data
-from bustriage.classification.fingerprints.flow.sentences import sentences_for
+from bustriage.classification.fingerprints.flow.sentences import traced
 from bustriage.classification.fingerprints.problem_lists import kinds_of_problem, list_in
 from bustriage.classification.fingerprints.templates import templates_of
 from bustriage.classification.fingerprints.wording_patterns import patterns_of
@@ -18,20 +19,25 @@ _MASKED = re.compile(rf"{re.escape(MASK)}(?:\.\w+)?")
 _HAS_A_WORD = re.compile(r"[^\W\d_]{2}")
 
 
-def without_filled_in(text: str, raised: Raised, outer: Raised) -> str:
+def without_filled_in(raised: Raised, limit: int, outer: Raised) -> str:
     """Each mask becomes `[]`. An error that was never raised itself may be worded where `outer` was."""
-    text = _MASKED.sub("[]", text)
+    text = _MASKED.sub("[]", safe_text(raised, limit))
     errors = [raised] if raised.frames() or outer.error is raised.error else [raised, outer]
     while len(errors) < _QUOTED_ERRORS and (quoted := _quoted_by(errors[-1])):
         errors.append(quoted)
     groups = [group for each in errors for group in templates_of(each, text)]
-    joined = list_in(template for group in groups for template in group)
-    sentences = (sentence for each in errors for sentence in sentences_for(each, text))
-    if joined and (kinds := kinds_of_problem(text, sentences, joined)):
-        return kinds
+    if joined := list_in(template for group in groups for template in group):
+        items = _with_line_breaks(raised, limit) if "\n" in joined.separator else text
+        if kinds := kinds_of_problem(items, raised.text, traced(errors, text), joined):
+            return kinds
     if (wording := _wording_alone(text, groups)) is None and raised.get("is_stated") is True:
         wording = _wording_alone(text, [[_template_around_names(text)]])
     return wording or text
+
+
+def _with_line_breaks(raised: Raised, limit: int) -> str:
+    """Redaction puts a text on one line, so a mark stands in for them."""
+    return re.sub("(?: ¶)+ ?", "\n", _MASKED.sub("[]", safe_text(raised, limit, line_break=" ¶\n")))
 
 
 def _quoted_by(raised: Raised) -> Raised | None:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from bustriage.classification.fingerprints.bytecode import Template, Wording
 from bustriage.classification.fingerprints.explanations import explains, without_data
+from bustriage.classification.fingerprints.flow.sentences import Traced
 from bustriage.classification.fingerprints.wording_patterns import may_be_in, patterns_of
 
-_BETWEEN_ITEMS = re.compile(r"[;|•]")
+_BETWEEN_ITEMS = re.compile(r"[;|•\n]")
 _HOW_MANY_MORE = re.compile(r"(?i)(?:\band |\+ ?)\d+ (?:more|others?)\b(?: \w+)?\W*$")
 _PLURAL = re.compile(r"(?<=[a-z]{3})s\b")
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -20,6 +21,8 @@ class _Phrase(NamedTuple):
     # Names the variable, if its sentence starts with a value.
     opening: Wording | None = None
     is_last: bool = True
+    # Wordings of its sentence that redaction has taken for names.
+    masked: tuple[str, ...] = ()
 
 
 def list_in(templates: Iterable[Template]) -> Wording | None:
@@ -35,15 +38,20 @@ def list_in(templates: Iterable[Template]) -> Wording | None:
     return next(lists, None)
 
 
-def kinds_of_problem(text: str, sentences: Iterable[Template], joined: Wording) -> str | None:
+def kinds_of_problem(text: str, unredacted: str, traced: Traced, joined: Wording) -> str | None:
     """Each wording and explanation once, in a fixed order. `joined` is what precedes the list."""
-    text = _HOW_MANY_MORE.sub("", text)
+
+    def renamed(wording: Wording) -> Wording:
+        explains_anyway = wording.is_list and wording.variable in traced.with_explanations
+        return wording._replace(variable="problems") if explains_anyway else wording
+
+    text, joined = _HOW_MANY_MORE.sub("", text), renamed(joined)
     phrases: dict[str, _Phrase] = {}
-    for sentence in filter(_is_telling, sentences):
-        for phrase in _phrases_of(sentence, text):
+    for sentence in filter(_is_telling, traced.sentences):
+        for phrase in _phrases_of(tuple(map(renamed, sentence)), text, unredacted):
             phrases.setdefault(phrase.wording.text, phrase)
     found = [*_scan(text, phrases.values())]
-    kept = {_PLURAL.sub("", phrase.wording.text) for phrase, _, _ in found}
+    kept = {_PLURAL.sub("", each) for phrase, _, _ in found for each in (phrase.wording.text, *phrase.masked)}
     if not kept and not explains(joined.variable):
         return None
     # A long list has been cut, perhaps within a sentence.
@@ -63,12 +71,13 @@ def _is_telling(sentence: Template) -> bool:
     return bool(words - {"and", "or"}) if words else sum(bool(each.variable) for each in sentence) > 1
 
 
-def _phrases_of(sentence: Template, text: str) -> list[_Phrase]:
+def _phrases_of(sentence: Template, text: str, unredacted: str) -> list[_Phrase]:
     """Nothing, unless the text has the whole sentence."""
     # A lone "s" makes a plural, and a lone ";" ends an item.
     wordings = [each for each in sentence if each.text.strip() not in ("", "s", ";")]
-    is_found = all(may_be_in(each.text, text) and _pattern_of(each).search(text) for each in wordings)
-    if not (wordings and is_found):
+    masked = tuple(each.text for each in wordings if _is_masked(each, text, unredacted))
+    wordings = [each for each in wordings if each.text not in masked]
+    if not wordings or not all(_is_in(each, text) for each in wordings):
         return []
     values_first = [each for each in sentence[: sentence.index(wordings[0])] if each.variable]
     opening = values_first[-1] if values_first else Wording("")
@@ -78,8 +87,17 @@ def _phrases_of(sentence: Template, text: str) -> list[_Phrase]:
     # A placeholder may have no name.
     if last is not sentence[-1] and not last.variable:
         last = last._replace(variable=sentence[-1].variable or "data")
-    first, *rest = [*phrases, _Phrase(last)]
+    first, *rest = [*phrases, _Phrase(last, masked=masked)]
     return [first._replace(opening=opening) if has_an_opening else first, *rest]
+
+
+def _is_masked(wording: Wording, text: str, unredacted: str) -> bool:
+    """Only if it has no word that redaction leaves, since a long text is also cut."""
+    return wording.text in unredacted and may_be_in(wording.text, "") and not _is_in(wording, text)
+
+
+def _is_in(wording: Wording, text: str) -> bool:
+    return may_be_in(wording.text, text) and bool(_pattern_of(wording).search(text))
 
 
 def _pattern_of(wording: Wording) -> re.Pattern[str]:
@@ -105,11 +123,17 @@ def _between(gap: str, before: _Phrase, after: _Phrase, an_item: Wording) -> Ite
     if not before.is_last:
         yield without_data(gap, wording, following)
         return
-    has_another_separator = an_item.separator.strip() and not _BETWEEN_ITEMS.search(an_item.separator)
-    items = [each.strip() for each in ([gap] if has_another_separator else _BETWEEN_ITEMS.split(gap))]
+    items = [each.strip() for each in _items_in(gap, an_item.separator)]
     if after.opening:
         yield without_data(items.pop(), after.opening, following)
     if items and wording.variable:
         an_item = wording if explains(wording.variable) else an_item
         yield without_data(items.pop(0), wording, "")
     yield from (without_data(item, an_item, following) for item in items)
+
+
+def _items_in(gap: str, separator: str) -> list[str]:
+    if "\n" in separator:
+        return gap.split("\n")
+    is_another = separator.strip() and not _BETWEEN_ITEMS.search(separator)
+    return [gap] if is_another else _BETWEEN_ITEMS.split(gap)

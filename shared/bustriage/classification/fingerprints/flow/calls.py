@@ -11,6 +11,7 @@ from bustriage.classification.fingerprints.flow.reach import (
     held_by,
     is_a_class,
 )
+from bustriage.classification.fingerprints.flow.receivers import members_named
 from bustriage.classification.fingerprints.flow.scopes import Function, Scope
 from bustriage.classification.fingerprints.templates import members_of
 
@@ -20,8 +21,8 @@ def functions_named(node: ast.AST, scope: Scope, reach: Reach) -> list[Expressio
     if (thing := scope.look_up(node)) is not None:
         return functions_in(members_of(thing).get("__init__") if is_a_class(thing) else thing)
     match node:
-        case ast.Attribute(attr=name):
-            return functions_in(reach.members.get(name))
+        case ast.Attribute():
+            return functions_in(members_named(node, scope, reach))
         case ast.Name(name):
             return [
                 Expression(each, scope)

@@ -16,6 +16,7 @@ from bustriage.classification.fingerprints.flow.reach import (
     held_by,
     is_a_class,
 )
+from bustriage.classification.fingerprints.flow.receivers import members_named
 from bustriage.classification.fingerprints.flow.scopes import Scope
 from bustriage.classification.fingerprints.flow.stores import RAISED, UNNAMED, Variable, key_in, variable_of
 from bustriage.classification.fingerprints.templates import members_of
@@ -57,7 +58,7 @@ def origins_of(expression: Expression, origin: Origin, reach: Reach) -> Iterator
             yield from within(type.__subclasses__(thing))
         case ast.Attribute(attr=name):
             yield Origin(variable_of(node, scope), origin.part)
-            yield from within(reach.members.get(name), origin.part)
+            yield from within(members_named(node, scope, reach), origin.part)
             yield from [Origin(RAISED)] if name in ("exception", "exceptions") else ()
         case ast.Call(ast.Name(name) | ast.Attribute(attr=name), given) if name in _FINDS_FUNCTIONS:
             yield from [Origin(UNNAMED)] if not given or ast.unparse(given[0]) in ("self", "cls") else ()

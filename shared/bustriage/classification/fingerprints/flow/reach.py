@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.flow.scopes import Scope, first_line, scopes_of
-from bustriage.classification.fingerprints.templates import is_the_apps, members_of
+from bustriage.classification.fingerprints.templates import is_the_apps, members_of, unwrapped
 
 _MOST_FUNCTIONS = 500
 _MOST_PARTS = 5000  # of one table or object
@@ -28,8 +28,10 @@ class Expression(NamedTuple):
 @dataclass(frozen=True)
 class Reach:
     scopes: tuple[Scope, ...]
-    # The type of an object is unknown, so an attribute may be any class's member of that name.
-    members: Mapping[str, list[Any]] = field(compare=False)
+    # By name, each with its class.
+    members: Mapping[str, list[tuple[type, Any]]] = field(compare=False)
+    # The classes that have it as a method.
+    owners: Mapping[Scope, list[type]] = field(compare=False)
 
 
 def reach_of(raised: Raised) -> Reach:
@@ -37,7 +39,7 @@ def reach_of(raised: Raised) -> Reach:
     scopes = dict.fromkeys(each for frame in frames for each in scopes_of(frame.f_code, frame.f_globals))
     things = [type(raised.error), *(each for scope in scopes for each in scope.named())]
     things += (each for frame in frames for each in frame.f_locals.values())
-    members, seen = defaultdict[str, list[Any]](list), set()
+    members, owners, seen = defaultdict(list), defaultdict(list), set()
     # The list grows as it is read, so the nearest come first.
     for thing in things:
         if id(thing) in seen or len(scopes) >= _MOST_FUNCTIONS:
@@ -50,8 +52,10 @@ def reach_of(raised: Raised) -> Reach:
         if is_a_class(thing) and (own := members_of(thing)):
             things += [*own.values(), *type.__subclasses__(thing)]
             for name, member in own.items():
-                members[name] += [] if name.startswith("__") else [member]
-    return Reach(tuple(scopes), members)
+                members[name].append((thing, member))
+                for _, scope in definitions_of(unwrapped(member)):
+                    owners[scope].append(thing)
+    return Reach(tuple(scopes), members, owners)
 
 
 def definitions_of(function: Any) -> list[Expression]:

@@ -4,10 +4,12 @@ import ast
 import builtins
 import linecache
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from importlib.util import resolve_name
+from threading import Lock
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -15,6 +17,8 @@ from bustriage.classification.fingerprints.flow.runners import DirectCalls
 from bustriage.classification.fingerprints.templates import members_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+# Functions are told apart by identity, so two threads must not each parse one.
+_reading = Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,21 @@ class Source:
     @cached_property
     def functions(self) -> list[Function]:
         return [each for each in self.nodes if isinstance(each, Function)]
+
+    @cached_property
+    def declared(self) -> dict[str, list[ast.AST]]:
+        """For each variable, its annotation or what is called to make it, wherever it is set."""
+        classes: dict[ast.AST, ast.AST] = {}
+        found = defaultdict[str, list[ast.AST]](list)
+        for node in self.nodes:
+            match node:
+                case ast.Assign([target], ast.Call(kind)) | ast.AnnAssign(target, kind):
+                    classes[target] = kind
+                case ast.arg(name, annotation):
+                    found[name].append(annotation or node)
+                case ast.Name(name, ast.Store()):
+                    found[name].append(classes.get(node, node))
+        return found
 
     @cached_property
     def imports(self) -> dict[str, tuple[str, str]]:
@@ -80,7 +99,8 @@ def _member(holder: Any, name: str) -> Any:
 
 def scopes_of(code: CodeType, module: Mapping[str, Any]) -> list[Scope]:
     """Nothing if it has no source, and several if they share its line."""
-    return [Scope(each, module) for each in _sources_of(code, code.co_filename)]
+    with _reading:
+        return [Scope(each, module) for each in _sources_of(code, code.co_filename)]
 
 
 def first_line(function: Function) -> int:

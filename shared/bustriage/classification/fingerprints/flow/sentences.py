@@ -4,26 +4,38 @@ import ast
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import deepcopy
 from functools import lru_cache
+from typing import NamedTuple
 
 from bustriage.classification.errors import Place
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import Template, template_from, template_in
+from bustriage.classification.fingerprints.explanations import explains
 from bustriage.classification.fingerprints.flow.origins import Origin, origins_of, within
 from bustriage.classification.fingerprints.flow.reach import Expression, reach_of
 from bustriage.classification.fingerprints.flow.scopes import scopes_of
-from bustriage.classification.fingerprints.flow.stores import Store, Variable, stores_in
+from bustriage.classification.fingerprints.flow.stores import Store, Variable, key_in, stores_in
 from bustriage.classification.fingerprints.templates import templates_in
 
 
-def sentences_for(raised: Raised, text: str) -> Iterator[Template]:
-    """The nearest first."""
-    # Code that cannot be read must not cost the error its category.
-    with suppress(Exception):
-        yield from _traced_back(raised, text)
+class Traced(NamedTuple):
+    # The nearest first.
+    sentences: list[Template]
+    # The variables that are filled from something like `reply["detail"]`, whatever they are named.
+    with_explanations: set[str]
 
 
-def _traced_back(raised: Raised, text: str) -> Iterator[Template]:
+def traced(errors: list[Raised], text: str) -> Traced:
+    found = Traced([], set())
+    for raised in errors:
+        # Code that cannot be read must not cost the error its category.
+        with suppress(Exception):
+            _trace(raised, text, found)
+    return found
+
+
+def _trace(raised: Raised, text: str, found: Traced) -> None:
     reach = reach_of(raised)
     stores = stores_in(reach)
     held = {
@@ -40,13 +52,15 @@ def _traced_back(raised: Raised, text: str) -> Iterator[Template]:
         match place := origin.place:
             case Variable():
                 earlier += _stored_in(place, origin, stores.get(place, []))
+                if any(explains(_name_of(each.place)) for each in earlier):
+                    found.with_explanations.add(place.name.lstrip("."))
                 # A decorator is given its function by no call. A string there may be the message's.
                 earlier += (each for each in within(held.get(place)) if isinstance(each.place, Expression))
             case Expression():
-                yield from _sentences_at(place.node, is_an_item=origin.is_an_item)
+                found.sentences.extend(_sentences_at(place.node, is_an_item=origin.is_an_item))
                 earlier += origins_of(place, origin, reach)
             case _:
-                yield from templates_in(place, text)
+                found.sentences.extend(templates_in(place, text))
         origins += (each for each in earlier if each not in seen)
         seen.update(earlier)
 
@@ -59,6 +73,13 @@ def _stored_in(variable: Variable, origin: Origin, stores: list[Store]) -> Itera
             yield origin._replace(place=value)
         elif key in (None, origin.part) or not reads_a_key:
             yield Origin(value, is_an_item=True)
+
+
+def _name_of(value: object) -> str:
+    """The key or attribute that it, or each of its items, is read from."""
+    node = value.node if isinstance(value, Expression) else None
+    node = getattr(node, "elt", node)
+    return str(key_in(node) or getattr(node, "attr", "")) if node else ""
 
 
 def _statements_of(raised: Raised) -> Iterator[Expression]:
@@ -77,7 +98,9 @@ def _sentences_at(node: ast.AST, *, is_an_item: bool) -> list[Template]:
     match node:
         case ast.Constant(str(text)):
             pieces = template_from(text)
-            return [pieces] if is_an_item or len(pieces) > 1 or text != text.strip() else []
+            has_room = len(pieces) > 1 or text != text.strip()
+            is_one_word = text.isascii() and " " not in text
+            return [pieces] if has_room or (is_an_item and not is_one_word) else []
         case ast.JoinedStr() | ast.Call(ast.Attribute(ast.Constant(), "format")):
             return [_template_of(node)]
         case ast.BinOp(left, ast.Add() | ast.Mod(), right):
@@ -89,4 +112,9 @@ def _sentences_at(node: ast.AST, *, is_an_item: bool) -> list[Template]:
 
 
 def _template_of(node: ast.expr) -> Template:
-    return template_in(compile(ast.Expression(node), "", "eval", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT))
+    """Without the sentences of a comprehension in it, which are read on their own."""
+    whole = deepcopy(ast.Expression(node))
+    for each in ast.walk(whole):
+        if isinstance(each, ast.ListComp | ast.GeneratorExp) and _sentences_at(each.elt, is_an_item=False):
+            each.elt = ast.copy_location(ast.Constant(None), each.elt)
+    return template_in(compile(whole, "", "eval", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT))

@@ -1,0 +1,54 @@
+"""Works out whose attribute `thing.name` is, as far as the code shows the thing's class."""
+
+import ast
+from typing import Any
+
+from bustriage.classification.attributes import dig
+from bustriage.classification.fingerprints.flow.reach import Reach, is_a_class
+from bustriage.classification.fingerprints.flow.scopes import Scope
+from bustriage.classification.fingerprints.templates import members_of
+
+
+def members_named(node: ast.Attribute, scope: Scope, reach: Reach) -> list[Any]:
+    """If the class is not known, those of every class within reach."""
+    classes = _classes_of(node.value, scope, reach)
+    is_known = classes and all(map(_is_definite, classes))
+    return [
+        member
+        for kind, member in reach.members.get(node.attr, ())
+        if not node.attr.startswith("__") and (not is_known or any(each in kind.__mro__ for each in classes))
+    ]
+
+
+def _classes_of(node: ast.expr, scope: Scope, reach: Reach) -> list[Any]:
+    match node:
+        case ast.Name("self" | "cls"):
+            return reach.owners.get(scope, [])
+        case ast.Call(called):
+            return [scope.look_up(called)]
+        case ast.Name() if (thing := scope.look_up(node)) is not None:
+            return [thing if is_a_class(thing) else type(thing)]
+        case ast.Name(name):
+            return [scope.look_up(each) for each in scope.source.declared.get(name, ())]
+        case ast.Attribute(ast.Name("self"), name):
+            return [_given_to(owner, name.lstrip("_"), reach) for owner in reach.owners.get(scope, ())]
+    return []
+
+
+def _given_to(owner: type, name: str, reach: Reach) -> Any:
+    """The class that its `__init__` asks for under that name."""
+    hint = dig(members_of(owner).get("__init__"), f"__annotations__.{name}")
+    if not isinstance(hint, str):
+        return hint
+    # Its module may import that class only for a type checker.
+    named = {kind for kinds in reach.owners.values() for kind in kinds if kind.__name__ == hint}
+    return named.pop() if len(named) == 1 else None
+
+
+def _is_definite(kind: Any) -> bool:
+    """A class may fit a protocol, or `Any`, without deriving from it."""
+    return (
+        is_a_class(kind)
+        and not vars(kind).get("_is_protocol")
+        and kind.__module__ not in ("typing", "collections.abc")
+    )

@@ -246,6 +246,12 @@ class Stock:
 def run(rule: Rule, products): return [rule.check(each) for each in products]
 def handle(products): reject(run(Stock(), products))
 """,
+    "the last of many parts": """
+def check(product): return [], [], [], [], [], [f"no stock of {product}"]
+def handle(products):
+    a, b, c, d, e, f = check(products[0])
+    reject([*a, *b, *c, *d, *e, *f])
+""",
     "pairs": """
 def handle(products):
     reject([text for _, text in [("stock", f"no stock of {products[0]}"), ("price", None)] if text])

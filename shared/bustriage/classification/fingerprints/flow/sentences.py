@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
@@ -17,6 +18,8 @@ from bustriage.classification.fingerprints.flow.reach import Expression, reach_o
 from bustriage.classification.fingerprints.flow.scopes import scopes_of
 from bustriage.classification.fingerprints.flow.stores import Store, Variable, key_in, stores_in
 from bustriage.classification.fingerprints.templates import templates_in
+
+_MOST_PARTS_APART = 3
 
 
 class Traced(NamedTuple):
@@ -45,7 +48,7 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
         for name, value in frame.f_locals.items()
     }
     origins = [*map(Origin, _statements_of(raised)), *within(type(raised.error))]
-    seen = set(origins)
+    parts_read = defaultdict[Origin, set[object]](set)
     # The list grows as it is read.
     for origin in origins:
         earlier: list[Origin] = []
@@ -61,8 +64,17 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
                 earlier += origins_of(place, origin, reach)
             case _:
                 found.sentences.extend(templates_in(place, text))
-        origins += (each for each in earlier if each not in seen)
-        seen.update(earlier)
+        origins += _new_among(earlier, parts_read)
+
+
+def _new_among(origins: list[Origin], parts_read: dict[Origin, set[object]]) -> Iterator[Origin]:
+    """A place is read whole after a few of its parts, or the work would grow as places times parts."""
+    for origin in origins:
+        parts = parts_read[whole := origin._replace(part=None)]
+        if None not in parts and origin.part not in parts:
+            new = origin if len(parts) < _MOST_PARTS_APART else whole
+            parts.add(new.part)
+            yield new
 
 
 def _stored_in(variable: Variable, origin: Origin, stores: list[Store]) -> Iterator[Origin]:

@@ -112,6 +112,16 @@ def handle(server, number):
     log.info(Mail().lines(number))
     reject(Check().run(server))
 """,
+    "in another class's attribute of the same name": """
+class Audit:
+    def __init__(self, number): self.lines = [{}]
+class Check:
+    def __init__(self, server): self.lines = server.errors
+def handle(server, number):
+    log.info(Audit(number).lines)
+    finish(Check(server))
+def finish(check: Check): reject(check.lines)
+""",
     "in an error that is not caught": """
 def check(server, number):
     if not number: raise RuntimeError({})
@@ -251,6 +261,18 @@ def check(product): return [], [], [], [], [], [f"no stock of {product}"]
 def handle(products):
     a, b, c, d, e, f = check(products[0])
     reject([*a, *b, *c, *d, *e, *f])
+""",
+    "an attribute that a mixin fills": """
+class StockChecks:
+    def check(self, product): self.lines.append(f"no stock of {product}")
+class Report:
+    def __init__(self): self.lines = []
+    def finish(self): reject(self.lines)
+class Validator(StockChecks, Report): pass
+def handle(products):
+    validator = Validator()
+    for product in products: validator.check(product)
+    validator.finish()
 """,
     "pairs": """
 def handle(products):

@@ -4,23 +4,33 @@ import ast
 from typing import Any
 
 from bustriage.classification.attributes import dig
-from bustriage.classification.fingerprints.flow.reach import Reach, is_a_class
+from bustriage.classification.fingerprints.flow.reach import Expression, Reach, is_a_class
 from bustriage.classification.fingerprints.flow.scopes import Scope
 from bustriage.classification.fingerprints.templates import members_of
 
 
 def members_named(node: ast.Attribute, scope: Scope, reach: Reach) -> list[Any]:
     """If the class is not known, those of every class within reach."""
-    classes = _classes_of(node.value, scope, reach)
-    is_known = classes and all(map(_is_definite, classes))
+    classes = _known_classes(Expression(node.value, scope), reach)
     return [
         member
         for kind, member in reach.members.get(node.attr, ())
-        if not node.attr.startswith("__") and (not is_known or any(each in kind.__mro__ for each in classes))
+        if not node.attr.startswith("__") and (not classes or not classes.isdisjoint(kind.__mro__))
     ]
 
 
-def _classes_of(node: ast.expr, scope: Scope, reach: Reach) -> list[Any]:
+def may_be_one_object(one: Expression | None, other: Expression | None, reach: Reach) -> bool:
+    if not ((first := _known_classes(one, reach)) and (second := _known_classes(other, reach))):
+        return True
+    return any(a in b.__mro__ or b in a.__mro__ for a in first for b in second)
+
+
+def _known_classes(thing: Expression | None, reach: Reach) -> set[type]:
+    classes = _classes_of(*thing, reach) if thing else []
+    return set(classes) if all(map(_is_definite, classes)) else set()
+
+
+def _classes_of(node: ast.AST, scope: Scope, reach: Reach) -> list[Any]:
     match node:
         case ast.Name("self" | "cls"):
             return reach.owners.get(scope, [])

@@ -14,7 +14,8 @@ from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import Template, template_from, template_in
 from bustriage.classification.fingerprints.explanations import explains
 from bustriage.classification.fingerprints.flow.origins import Origin, origins_of, within
-from bustriage.classification.fingerprints.flow.reach import Expression, reach_of
+from bustriage.classification.fingerprints.flow.reach import Expression, Reach, reach_of
+from bustriage.classification.fingerprints.flow.receivers import may_be_one_object
 from bustriage.classification.fingerprints.flow.scopes import scopes_of
 from bustriage.classification.fingerprints.flow.stores import Store, Variable, key_in, stores_in
 from bustriage.classification.fingerprints.templates import templates_in
@@ -54,7 +55,7 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
         earlier: list[Origin] = []
         match place := origin.place:
             case Variable():
-                earlier += _stored_in(place, origin, stores.get(place, []))
+                earlier += _stored_in(place, origin, stores.get(place._replace(holder=None), []), reach)
                 if any(explains(_name_of(each.place)) for each in earlier):
                     found.with_explanations.add(place.name.lstrip("."))
                 # A decorator is given its function by no call. A string there may be the message's.
@@ -77,10 +78,12 @@ def _new_among(origins: list[Origin], parts_read: dict[Origin, set[object]]) -> 
             yield new
 
 
-def _stored_in(variable: Variable, origin: Origin, stores: list[Store]) -> Iterator[Origin]:
+def _stored_in(variable: Variable, origin: Origin, stores: list[Store], reach: Reach) -> Iterator[Origin]:
     yield origin._replace(place=variable.additions)
     reads_a_key = isinstance(origin.part, str) and not origin.part.startswith(".")
-    for _, value, key in stores:
+    for target, value, key in stores:
+        if not may_be_one_object(variable.holder, target.holder, reach):
+            continue
         if not variable.is_additions or (isinstance(value, Variable) and key is None):
             yield origin._replace(place=value)
         elif key in (None, origin.part) or not reads_a_key:

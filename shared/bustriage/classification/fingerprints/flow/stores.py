@@ -26,11 +26,13 @@ _ADDS = (
 
 
 class Variable(NamedTuple):
-    # An attribute's starts with a dot, and is shared by all objects.
+    # An attribute's starts with a dot.
     name: str
     scope: Scope | None = None
     # Only what is added to it, which whoever passed it in then has too.
     is_additions: bool = False
+    # For an attribute, the object that has it.
+    holder: Expression | None = None
 
     @property
     def additions(self) -> "Variable":
@@ -50,10 +52,11 @@ UNNAMED = Variable("every function that no call names")
 
 @lru_cache(maxsize=32)
 def stores_in(reach: Reach) -> dict[Variable, list[Store]]:
+    """The attributes of one name are listed together."""
     stores = defaultdict(list)
     nodes = [Expression(node, scope) for scope in reach.scopes for node in scope.source.nodes]
     for store in chain(*(_stored_by(*node) for node in nodes), _passed(nodes, reach), _caught(nodes)):
-        stores[store.variable].append(store)
+        stores[store.variable._replace(holder=None)].append(store)
     return stores
 
 
@@ -62,8 +65,8 @@ def variable_of(node: ast.AST, scope: Scope) -> Variable:
     match node:
         case ast.Name(name):
             return Variable(name, scope if name in scope.source.own_names else None)
-        case ast.Attribute(attr=name) if name not in _ADDS:
-            return Variable(f".{name}")
+        case ast.Attribute(holder, name) if name not in _ADDS:
+            return Variable(f".{name}", holder=Expression(holder, scope))
         case ast.Attribute(holder) | ast.Subscript(holder) | ast.Starred(holder) | ast.Await(holder):
             return variable_of(holder, scope)
         case ast.Call(ast.Attribute(holder, "get" | "setdefault")):

@@ -63,7 +63,7 @@ def members_of(holder: Any) -> Mapping[str, object]:
     """Of one of the app's modules or classes."""
     if type(holder) is ModuleType:
         return vars(holder) if is_the_apps(holder.__name__) else {}
-    bases = reversed(holder.__mro__) if issubclass(type(holder), type) else ()
+    bases = reversed(holder.__mro__) if is_a_class(holder) else ()
     return {name: each for base in bases if is_the_apps(base.__module__) for name, each in vars(base).items()}
 
 
@@ -78,6 +78,11 @@ def templates_in(thing: Any, message: str) -> Iterator[Template]:
         template = template_from(text) if issubclass(type(text), str) and len(text) < 1000 else ()
         if len(template) > 1 and max((each.text.strip() for each in template), key=len) in message:
             yield template
+
+
+def is_a_class(thing: Any) -> bool:
+    # `isinstance` would wake a lazy object.
+    return issubclass(type(thing), type)
 
 
 def unwrapped(member: Any) -> Any:

@@ -9,11 +9,10 @@ from bustriage.classification.fingerprints.flow.reach import (
     Reach,
     definitions_of,
     held_by,
-    is_a_class,
 )
 from bustriage.classification.fingerprints.flow.receivers import members_named
 from bustriage.classification.fingerprints.flow.scopes import Function, Scope
-from bustriage.classification.fingerprints.templates import members_of
+from bustriage.classification.fingerprints.templates import is_a_class, members_of
 
 
 def functions_named(node: ast.AST, scope: Scope, reach: Reach) -> list[Expression]:

@@ -14,12 +14,11 @@ from bustriage.classification.fingerprints.flow.reach import (
     Reach,
     definitions_of,
     held_by,
-    is_a_class,
 )
 from bustriage.classification.fingerprints.flow.receivers import members_named
 from bustriage.classification.fingerprints.flow.scopes import Scope
 from bustriage.classification.fingerprints.flow.stores import RAISED, UNNAMED, Variable, key_in, variable_of
-from bustriage.classification.fingerprints.templates import members_of
+from bustriage.classification.fingerprints.templates import is_a_class, members_of
 
 # What any other method of a library returns is taken to be its own, or a server's.
 _RETURNS_ITS_ARGUMENTS = (
@@ -59,9 +58,11 @@ def origins_of(expression: Expression, origin: Origin, reach: Reach) -> Iterator
         case ast.Attribute(attr=name):
             yield Origin(variable_of(node, scope), origin.part)
             yield from within(members_named(node, scope, reach), origin.part)
-            yield from [Origin(RAISED)] if name in ("exception", "exceptions") else ()
+            if name in ("exception", "exceptions"):
+                yield Origin(RAISED)
         case ast.Call(ast.Name(name) | ast.Attribute(attr=name), given) if name in _FINDS_FUNCTIONS:
-            yield from [Origin(UNNAMED)] if not given or ast.unparse(given[0]) in ("self", "cls") else ()
+            if not given or ast.unparse(given[0]) in ("self", "cls"):
+                yield Origin(UNNAMED)
         case ast.keyword("return_exceptions"):
             yield Origin(RAISED)
     is_a_choice = isinstance(node, ast.IfExp | ast.BoolOp)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.flow.scopes import Scope, first_line, scopes_of
-from bustriage.classification.fingerprints.templates import is_the_apps, members_of, unwrapped
+from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of, unwrapped
 
 _MOST_FUNCTIONS = 500
 _MOST_PARTS = 5000  # of one table or object
@@ -89,8 +89,3 @@ def _parts_of(thing: Any) -> list[Any]:
         return []
     is_open = issubclass(kind, _HOLDERS) or callable(thing) or is_the_apps(kind.__module__)
     return gc.get_referents(thing) if is_open else []
-
-
-def is_a_class(thing: Any) -> bool:
-    # `isinstance` would wake a lazy object.
-    return issubclass(type(thing), type)

@@ -4,9 +4,9 @@ import ast
 from typing import Any
 
 from bustriage.classification.attributes import dig
-from bustriage.classification.fingerprints.flow.reach import Expression, Reach, is_a_class
+from bustriage.classification.fingerprints.flow.reach import Expression, Reach
 from bustriage.classification.fingerprints.flow.scopes import Scope
-from bustriage.classification.fingerprints.templates import members_of
+from bustriage.classification.fingerprints.templates import is_a_class, members_of
 
 
 def members_named(node: ast.Attribute, scope: Scope, reach: Reach) -> list[Any]:

@@ -5,7 +5,7 @@ import builtins
 import linecache
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from importlib.util import resolve_name
@@ -25,9 +25,14 @@ _reading = Lock()
 class Source:
     """A function together with those inside it, since they share its variables."""
 
-    tree: Function
+    # The function itself comes first.
     nodes: list[ast.AST]
-    own_names: frozenset[str]
+
+    @cached_property
+    def own_names(self) -> frozenset[str]:
+        kinds = ast.FunctionDef | ast.AsyncFunctionDef | ast.ExceptHandler
+        named = (each.name for each in self.nodes[1:] if isinstance(each, kinds) and each.name)
+        return frozenset([*self.declared, *named])
 
     @cached_property
     def functions(self) -> list[Function]:
@@ -132,14 +137,4 @@ def _outermost_functions(text: str, file: str) -> list[Function]:
 
 @lru_cache(maxsize=4096)
 def _source_of(function: Function) -> Source:
-    nodes = [*ast.walk(DirectCalls().visit(function))]
-    return Source(function, nodes, frozenset(_names_set_in(nodes[1:])))
-
-
-def _names_set_in(nodes: list[ast.AST]) -> Iterator[str]:
-    for node in nodes:
-        match node:
-            case ast.Name(name, ast.Store()) | ast.arg(name) | ast.ExceptHandler(name=str(name)):
-                yield name
-            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
-                yield name
+    return Source([*ast.walk(DirectCalls().visit(function))])

@@ -59,7 +59,8 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
                 if any(explains(_name_of(each.place)) for each in earlier):
                     found.with_explanations.add(place.name.lstrip("."))
                 # A decorator is given its function by no call. A string there may be the message's.
-                earlier += (each for each in within(held.get(place)) if isinstance(each.place, Expression))
+                if place in held:
+                    earlier += (each for each in within(held[place]) if isinstance(each.place, Expression))
             case Expression():
                 found.sentences.extend(_sentences_at(place.node, is_an_item=origin.is_an_item))
                 earlier += origins_of(place, origin, reach)

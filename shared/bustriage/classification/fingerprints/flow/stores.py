@@ -8,8 +8,9 @@ from itertools import chain
 from typing import Any, NamedTuple, cast
 
 from bustriage.classification.fingerprints.flow.calls import arguments_for, functions_named
-from bustriage.classification.fingerprints.flow.reach import Expression, Reach, is_a_class
+from bustriage.classification.fingerprints.flow.reach import Expression, Reach
 from bustriage.classification.fingerprints.flow.scopes import Function, Scope
+from bustriage.classification.fingerprints.templates import is_a_class
 
 _ADDS = (
     "append",

@@ -131,6 +131,88 @@ def handle(server, number):
     except OSError as error: found = [str(error)]
     reject(found)
 """,
+    "in an error outside the try": """
+def charge(server): raise RuntimeError(server.errors[0])
+def handle(server, number):
+    if not number: raise ValueError({})
+    try: charge(server)
+    except Exception as error: found = [str(error)]
+    reject(found)
+""",
+    "in an error of a method that the try does not call": """
+class Account:
+    def check(self, number):
+        if not number: raise ValueError({})
+        return number
+    def charge(self, server, number): raise ValueError(server.errors[0])
+def handle(server, number):
+    number = Account().check(number)
+    try: Account().charge(server, number)
+    except ValueError as error: found = [str(error)]
+    reject(found)
+""",
+    "in an error of a rule that is not in the table": """
+def check(number):
+    if not number: raise ValueError({})
+def charge(server): raise ValueError(server.errors[0])
+STEPS = [charge]
+def handle(server, number):
+    check(number)
+    for step in STEPS:
+        try: step(server)
+        except ValueError as error: found = [str(error)]
+    reject(found)
+""",
+    "in an error that is caught on the way": """
+def check(number): raise KeyError({})
+def charge(server, number):
+    try: check(number)
+    except KeyError: log.info("unknown")
+    raise RuntimeError(server.errors[0])
+def handle(server, number):
+    try: charge(server, number)
+    except Exception as error: found = [str(error)]
+    reject(found)
+""",
+    "in an error that is not gathered": """
+async def charge(server): raise RuntimeError(server.errors[0])
+async def charge_all(server): return await asyncio.gather(charge(server), return_exceptions=True)
+def handle(server, number):
+    if not number: raise ValueError({})
+    reject(map(str, asyncio.run(charge_all(server))))
+""",
+    "in the attribute of an object that is not read": """
+class Audit:
+    def __init__(self, number): self.errors = [{}]
+def handle(server, number):
+    audit = Audit(number)
+    reject(server.errors)
+""",
+    "in the attribute of a neighbour": """
+class Audit:
+    def __init__(self, number): self.errors = [{}]
+class Service:
+    def __init__(self, server, audit): self.server, self.audit = server, audit
+    def check(self): return self.server.post("/check").errors
+def handle(server, number):
+    service = Service(server, Audit(number))
+    reject(service.check())
+""",
+    "in an attribute that a function sets": """
+class Audit: pass
+def note(audit, number): audit.errors = [{}]
+def handle(server, number):
+    note(Audit(), number)
+    reject(server.errors)
+""",
+    "in the method of an object that is not called": """
+class Mail:
+    def post(self, number): return [{}]
+def handle(server, number):
+    mail = Mail()
+    log.info(mail.post(number))
+    reject(server.post("/check").errors)
+""",
 }
 # In each, `handle(products)` rejects with "no stock of ..." for every product.
 WAYS_INTO_THE_LIST = {
@@ -292,6 +374,139 @@ def handle(products):
     report = Report()
     for product in products: report.note(f"no stock of {product}")
     reject(report.lines)
+""",
+    "a collector that a function fills and that raises on exit": """
+class Report:
+    def __enter__(self):
+        self.lines = []
+        return self
+    def __exit__(self, *_): reject(self.lines)
+def check(product, report): report.lines.append(f"no stock of {product}")
+def handle(products):
+    with Report() as report:
+        for product in products: check(product, report)
+""",
+    "a collector that another object is given": """
+class Report:
+    def __init__(self): self.lines = []
+    def finish(self): reject(self.lines)
+class Checks:
+    def __init__(self, report): self.report = report
+    def run(self, product): self.report.lines.append(f"no stock of {product}")
+def handle(products):
+    report = Report()
+    for product in products: Checks(report).run(product)
+    report.finish()
+""",
+    "the method of a base class": """
+class Checks:
+    def check(self, product): return [f"no stock of {product}"]
+class MoreChecks(Checks):
+    def check(self, product): return super().check(product)
+def handle(products): reject([each for product in products for each in MoreChecks().check(product)])
+""",
+    "an object that a library makes": """
+import pydantic
+class Line(pydantic.BaseModel):
+    product: str
+    def problem(self): return f"no stock of {self.product}"
+class Order(pydantic.BaseModel):
+    lines: list[Line]
+def check(lines): return [line.problem() for line in Order.model_validate(dict(lines=lines)).lines]
+def handle(products): reject(check([dict(product=each) for each in products]))
+""",
+    "errors of rules in a table": """
+class Stock:
+    def __call__(self, product): raise ValueError(f"no stock of {product}")
+def run(rules, product):
+    for rule in rules:
+        try: rule(product)
+        except ValueError as error: yield str(error)
+def handle(products): reject([each for product in products for each in run([Stock()], product)])
+""",
+    "errors of futures": """
+from concurrent.futures import ThreadPoolExecutor, as_completed
+def check(product): raise ValueError(f"no stock of {product}")
+def handle(products):
+    with ThreadPoolExecutor() as pool: futures = [pool.submit(check, each) for each in products]
+    found = []
+    for future in as_completed(futures):
+        try: future.result()
+        except ValueError as error: found.append(str(error))
+    reject(found + [str(each.exception()) for each in futures])
+""",
+    "errors of tasks": """
+async def check(product): raise ValueError(f"no stock of {product}")
+async def check_all(products):
+    found = []
+    for task in [asyncio.create_task(check(each)) for each in products]:
+        try: await task
+        except ValueError as error: found.append(str(error))
+    return found
+def handle(products): reject(asyncio.run(check_all(products)))
+""",
+    "errors of a generator": """
+def checked(product):
+    raise ValueError(f"no stock of {product}")
+    yield
+def handle(products):
+    found = []
+    for product in products:
+        lines = checked(product)
+        try: list(lines)
+        except ValueError as error: found.append(str(error))
+    reject(found)
+""",
+    "errors that are raised again": """
+@dataclass
+class Line:
+    product: str
+    def __post_init__(self): raise ValueError(f"no stock of {self.product}")
+def check(product):
+    try: Line(product)
+    except ValueError: log.info("refused"); raise
+def handle(products):
+    found = []
+    for product in products:
+        try: check(product)
+        except ValueError as error: found.append(str(error))
+    reject(found)
+""",
+    "errors that a context manager catches": """
+@contextlib.contextmanager
+def noting(found):
+    try: yield
+    except ValueError as error: found.append(str(error))
+def handle(products):
+    found = []
+    for product in products:
+        with noting(found): raise ValueError(f"no stock of {product}")
+    reject(found)
+""",
+    "errors that an object's exit catches": """
+class Report:
+    def __init__(self): self.lines = []
+    def __enter__(self): pass
+    def __exit__(self, kind, error, traceback): return not self.lines.append(str(error))
+def handle(products):
+    report = Report()
+    for product in products:
+        with report: raise ValueError(f"no stock of {product}")
+    reject(report.lines)
+""",
+    "errors of a model's validators": """
+import pydantic
+class Line(pydantic.BaseModel):
+    product: str
+    @pydantic.field_validator("product")
+    @classmethod
+    def is_stocked(cls, product): raise ValueError(f"no stock of {product}")
+class Order(pydantic.BaseModel):
+    lines: list[Line]
+def handle(products):
+    try: Order.model_validate(dict(lines=[dict(product=each) for each in products]))
+    except pydantic.ValidationError as error: found = [str(each["ctx"]["error"]) for each in error.errors()]
+    reject(found)
 """,
 }
 NUMBERS = count()

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
@@ -24,7 +24,7 @@ _QUOTED_ERRORS = 3
 _PLUMBING = re.compile(r"Cancelled|SSLWant|WouldBlock|BlockingIO|Empty")
 
 
-def safe_text(raised: Raised, limit: int, line_break: str = "\n") -> str:
+def safe_text(raised: Raised, limit: int, marked: Callable[[str], str] = str) -> str:
     """The message that a rule rebuilds from structured fields, or else the error's own text, scrubbed."""
     finding = rules.read(raised)
     # The handler chose these words for the dead letter.
@@ -46,7 +46,7 @@ def safe_text(raised: Raised, limit: int, line_break: str = "\n") -> str:
                 continue
             is_foreign = is_stated and not _shows_its_message(inner)
             text = text.replace(quoted, redact(rebuilt, doubt=True) if is_foreign else rebuilt, 1)
-    text = without_sent_credentials(text, raised.error).replace("\n", line_break)
+    text = marked(without_sent_credentials(text, raised.error))
     return redact_stated(text, limit=limit) if is_stated else redact(text, limit=limit, doubt=True)
 
 

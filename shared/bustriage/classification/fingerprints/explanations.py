@@ -13,10 +13,11 @@ WORD = re.compile(r"\w[\w.-]*\w")
 _DIGITS_AS_LETTERS = str.maketrans(digits, ascii_lowercase[-10:])
 _NO_WORD = re.compile(r"[\d/]|^\W*$")
 _QUOTED = re.compile(r"""(['"]).*\1""")
-# These four are for the last word of a variable's name, or the word before what it fills in.
+# These five are for the last word of a variable's name, or the word before what it fills in.
+_LISTS_EXPLANATIONS = re.compile("errors|reasons|problems|failures|issues|violations|rejections")
 _EXPLAINS = re.compile(
-    r"(?i)e|ex|exc|exception|err|cause|why|msg|(?:error|reason|problem|detail|message)s?"
-    r"|failures|issues|violations|rejections"
+    r"(?i)e|ex|exc|exception|err|cause|why|msg|error|reason|problem|details?|messages?"
+    rf"|{_LISTS_EXPLANATIONS.pattern}"
 )
 _MAY_EXPLAIN = re.compile(
     rf"{_EXPLAINS.pattern}|args|because|said|says|text|body|content|resp|response|reply|result|json"
@@ -65,6 +66,10 @@ def without_data(text: str, before: Wording, after: str) -> str:
 
 def explains(variable: str) -> bool:
     return any(map(_EXPLAINS.fullmatch, words_in(variable)[-1:]))
+
+
+def lists_explanations(variable: str) -> bool:
+    return any(map(_LISTS_EXPLANATIONS.fullmatch, words_in(variable)[-1:]))
 
 
 def is_long(text: str) -> bool:

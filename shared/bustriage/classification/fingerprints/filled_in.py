@@ -1,12 +1,14 @@
 """Takes the values that a handler has filled into its own sentence out of an error's text."""
 
 import re
+from functools import partial
 
 from bustriage.classification.error_text import safe_text
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import Template, Wording
 from bustriage.classification.fingerprints.explanations import WORD, is_long, without_data
-from bustriage.classification.fingerprints.flow.sentences import traced
+from bustriage.classification.fingerprints.flow.traced import traced
+from bustriage.classification.fingerprints.item_ends import on_separate_lines, with_marks
 from bustriage.classification.fingerprints.problem_lists import kinds_of_problem, list_in
 from bustriage.classification.fingerprints.templates import templates_of
 from bustriage.classification.fingerprints.wording_patterns import patterns_of
@@ -27,17 +29,15 @@ def without_filled_in(raised: Raised, limit: int, outer: Raised) -> str:
         errors.append(quoted)
     groups = [group for each in errors for group in templates_of(each, text)]
     if joined := list_in(template for group in groups for template in group):
-        items = _with_line_breaks(raised, limit) if "\n" in joined.separator else text
-        if kinds := kinds_of_problem(items, raised.text, traced(errors, text), joined):
+        found = traced(errors, text)
+        marked = safe_text(raised, limit, partial(with_marks, separator=joined.separator, traced=found))
+        if kinds := kinds_of_problem(
+            on_separate_lines(_MASKED.sub("[]", marked)), raised.text, found, joined
+        ):
             return kinds
     if (wording := _wording_alone(text, groups)) is None and raised.get("is_stated") is True:
         wording = _wording_alone(text, [[_template_around_names(text)]])
     return wording or text
-
-
-def _with_line_breaks(raised: Raised, limit: int) -> str:
-    """Redaction puts a text on one line, so a mark stands in for them."""
-    return re.sub("(?: ¶)+ ?", "\n", _MASKED.sub("[]", safe_text(raised, limit, line_break=" ¶\n")))
 
 
 def _quoted_by(raised: Raised) -> Raised | None:

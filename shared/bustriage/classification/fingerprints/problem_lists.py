@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from bustriage.classification.fingerprints.bytecode import Template, Wording
 from bustriage.classification.fingerprints.explanations import explains, without_data
-from bustriage.classification.fingerprints.flow.sentences import Traced
+from bustriage.classification.fingerprints.flow.traced import Traced
 from bustriage.classification.fingerprints.wording_patterns import may_be_in, patterns_of
 
-_BETWEEN_ITEMS = re.compile(r"[;|•\n]")
 _HOW_MANY_MORE = re.compile(r"(?i)(?:\band |\+ ?)\d+ (?:more|others?)\b(?: \w+)?\W*$")
 _PLURAL = re.compile(r"(?<=[a-z]{3})s\b")
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -42,7 +41,9 @@ def kinds_of_problem(text: str, unredacted: str, traced: Traced, joined: Wording
     """Each wording and explanation once, in a fixed order. `joined` is what precedes the list."""
 
     def renamed(wording: Wording) -> Wording:
-        explains_anyway = wording.is_list and wording.variable in traced.with_explanations
+        alike = [each for each in traced.joins if wording.separator in ("", each.separator)]
+        joins = [each for each in alike if wording.variable in each.names] or alike
+        explains_anyway = wording.is_list and joins and joins[0].has_explanations
         return wording._replace(variable="problems") if explains_anyway else wording
 
     text, joined = _HOW_MANY_MORE.sub("", text), renamed(joined)
@@ -56,7 +57,7 @@ def kinds_of_problem(text: str, unredacted: str, traced: Traced, joined: Wording
         return None
     # A long list has been cut, perhaps within a sentence.
     if text.endswith("…"):
-        ends = [each.start() for each in _BETWEEN_ITEMS.finditer(text)]
+        ends = [each.start() for each in re.finditer("\n", text)]
         text = text[: max([*ends, found[-1][2]] if len(found) > len(kept) else ends, default=None)]
     edge = _Phrase(Wording(""))
     for (before, _, start), (after, end, _) in pairwise([(edge, 0, 0), *found, (edge, len(text), 0)]):
@@ -123,17 +124,10 @@ def _between(gap: str, before: _Phrase, after: _Phrase, an_item: Wording) -> Ite
     if not before.is_last:
         yield without_data(gap, wording, following)
         return
-    items = [each.strip() for each in _items_in(gap, an_item.separator)]
+    items = [each.strip(" ,;|•") for each in gap.split("\n")]
     if after.opening:
         yield without_data(items.pop(), after.opening, following)
     if items and wording.variable:
         an_item = wording if explains(wording.variable) else an_item
         yield without_data(items.pop(0), wording, "")
     yield from (without_data(item, an_item, following) for item in items)
-
-
-def _items_in(gap: str, separator: str) -> list[str]:
-    if "\n" in separator:
-        return gap.split("\n")
-    is_another = separator.strip() and not _BETWEEN_ITEMS.search(separator)
-    return [gap] if is_another else _BETWEEN_ITEMS.split(gap)

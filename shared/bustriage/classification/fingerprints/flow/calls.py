@@ -21,7 +21,7 @@ def functions_named(node: ast.AST, scope: Scope, reach: Reach) -> list[Expressio
         return functions_in(members_of(thing).get("__init__") if is_a_class(thing) else thing)
     match node:
         case ast.Attribute():
-            return functions_in(members_named(node, scope, reach))
+            return functions_in([member for _, member in members_named(node, scope, reach)])
         case ast.Name(name):
             return [
                 Expression(each, scope)

@@ -9,16 +9,24 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from bustriage.classification.fingerprints.flow.calls import functions_named
+from bustriage.classification.fingerprints.flow.frames import Frames, part_of
+from bustriage.classification.fingerprints.flow.raises import errors_from
 from bustriage.classification.fingerprints.flow.reach import (
     Expression,
     Reach,
     definitions_of,
     held_by,
 )
-from bustriage.classification.fingerprints.flow.receivers import members_named
+from bustriage.classification.fingerprints.flow.receivers import known_classes, members_named
 from bustriage.classification.fingerprints.flow.scopes import Scope
-from bustriage.classification.fingerprints.flow.stores import RAISED, UNNAMED, Variable, key_in, variable_of
-from bustriage.classification.fingerprints.templates import is_a_class, members_of
+from bustriage.classification.fingerprints.flow.stores import (
+    UNNAMED,
+    Variable,
+    finds_own_functions,
+    key_in,
+    variable_of,
+)
+from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of
 
 # What any other method of a library returns is taken to be its own, or a server's.
 _RETURNS_ITS_ARGUMENTS = (
@@ -32,19 +40,22 @@ _RETURNS_ITS_ARGUMENTS = (
     "run_until_complete",
 )
 _TALKS_TO_OTHERS = ("urllib", "subprocess")
-_FINDS_FUNCTIONS = ("getattr", "getmembers", "vars", "globals")
 _RUN_UNNAMED = ("__init__", "__str__", "__call__", "__iter__")
 
 
 class Origin(NamedTuple):
-    place: Variable | Expression | str | string.Template
+    place: Variable | Expression | type | str | string.Template
     # The index, key or `.attribute` that is read from it, if that is known.
     part: object = None
     # A string with no room for a value may be a value itself, so it counts only as a whole item.
     is_an_item: bool = False
+    # It goes into a `join`.
+    is_joined: bool = False
+    # It belongs to an object, and counts once the trace has come to its variable or one of its classes.
+    owners: frozenset[Variable | type] = frozenset()
 
 
-def origins_of(expression: Expression, origin: Origin, reach: Reach) -> Iterator[Origin]:
+def origins_of(expression: Expression, origin: Origin, reach: Reach, frames: Frames) -> Iterator[Origin]:
     node, scope = expression
     if (thing := scope.look_up(node)) is not None:
         yield from within(thing, origin.part)
@@ -53,18 +64,23 @@ def origins_of(expression: Expression, origin: Origin, reach: Reach) -> Iterator
     match node:
         case ast.Name():
             yield origin._replace(place=variable_of(node, scope))
+        case ast.ExceptHandler() | ast.With() | ast.AsyncWith():
+            yield from map(Origin, errors_from(expression, reach, frames))
+            return
         case ast.Attribute(base, "__subclasses__") if is_a_class(thing := scope.look_up(base)):
             yield from within(type.__subclasses__(thing))
-        case ast.Attribute(attr=name):
+        case ast.Attribute(holder, name):
             yield Origin(variable_of(node, scope), origin.part)
-            yield from within(members_named(node, scope, reach), origin.part)
-            if name in ("exception", "exceptions"):
-                yield Origin(RAISED)
-        case ast.Call(ast.Name(name) | ast.Attribute(attr=name), given) if name in _FINDS_FUNCTIONS:
-            if not given or ast.unparse(given[0]) in ("self", "cls"):
-                yield Origin(UNNAMED)
-        case ast.keyword("return_exceptions"):
-            yield Origin(RAISED)
+            is_known = known_classes(Expression(holder, scope), reach)
+            for kind, member in members_named(node, scope, reach):
+                owners = frozenset(() if is_known else [kind])
+                yield from (each._replace(owners=owners) for each in within(member, origin.part))
+            if name == "exception":
+                yield from map(Origin, errors_from(Expression(holder, scope), reach, frames))
+        case ast.Call() if finds_own_functions(node):
+            yield Origin(UNNAMED)
+        case ast.Call(keywords=options) if any(each.arg == "return_exceptions" for each in options):
+            yield from map(Origin, errors_from(expression, reach, frames))
     is_a_choice = isinstance(node, ast.IfExp | ast.BoolOp)
     is_a_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
     for inner, part in _made_from(node, origin.part, scope, reach):
@@ -72,8 +88,8 @@ def origins_of(expression: Expression, origin: Origin, reach: Reach) -> Iterator
 
 
 def within(thing: Any, part: object = None) -> Iterator[Origin]:
-    """Its strings and functions. Of a class, only what can be used without its name."""
-    held = [*held_by(thing)]
+    """Its strings, functions and classes. Of a class, only what can be used without its name."""
+    held = [*held_by(part_of(thing, part))]
     for kind in filter(is_a_class, [*held]):
         held += held_by([members_of(base).get(name) for base in kind.__mro__ for name in _RUN_UNNAMED])
     if is_a_class(thing) and issubclass(thing, Enum):
@@ -81,6 +97,8 @@ def within(thing: Any, part: object = None) -> Iterator[Origin]:
     for each in held:
         places = [each] if type(each) in (str, string.Template) else definitions_of(each)
         yield from (Origin(place, part) for place in places)
+    kinds = dict.fromkeys(each if is_a_class(each) else type(each) for each in held)
+    yield from (Origin(kind) for kind in kinds if is_the_apps(kind.__module__))
 
 
 def _made_from(node: ast.AST, part: object, scope: Scope, reach: Reach) -> list[tuple[ast.AST, object]]:
@@ -107,9 +125,19 @@ def _made_from(node: ast.AST, part: object, scope: Scope, reach: Reach) -> list[
             return [(each, None) for each in items]
         case ast.Call(ast.Attribute(holder), [_, *default]) if key := key_in(node):
             return [(holder, key), *((each, None) for each in default)]
+        # What its `__init__` stores is found by the attribute's name.
+        case ast.Call(called) if _sets_attribute(part, called, scope, reach):
+            return [(called, part)]
         case ast.Call(called):
             return [(called, part), *((each, None) for each in _passed_through(node, scope, reach))]
     return [(each, None) for each in ast.iter_child_nodes(node)]
+
+
+def _sets_attribute(part: object, called: ast.expr, scope: Scope, reach: Reach) -> bool:
+    is_an_attribute = isinstance(part, str) and part.startswith(".") and part != ".args"
+    return (
+        is_an_attribute and is_a_class(scope.look_up(called)) and bool(functions_named(called, scope, reach))
+    )
 
 
 def _fields_of(node: ast.AST, scope: Scope) -> dict[object, ast.expr]:
@@ -149,5 +177,7 @@ def _passed_through(call: ast.Call, scope: Scope, reach: Reach) -> list[ast.AST]
         return [*call.args, *call.keywords]
     if name in _RETURNS_ITS_ARGUMENTS:
         return [*call.args]
-    is_a_method = name is not None and called is None
-    return [] if is_a_method or functions_named(call.func, scope, reach) else [*call.args]
+    if name is not None and called is None:
+        # It may make an object of a class that it is given.
+        return [each for each in call.args if is_a_class(scope.look_up(each))]
+    return [] if functions_named(call.func, scope, reach) else [*call.args]

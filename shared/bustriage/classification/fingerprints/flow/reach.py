@@ -5,11 +5,12 @@ import gc
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
-from bustriage.classification.findings import Raised
+from bustriage.classification.fingerprints.flow.frames import Frames
 from bustriage.classification.fingerprints.flow.scopes import Scope, first_line, scopes_of
 from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of, unwrapped
 
@@ -28,17 +29,21 @@ class Expression(NamedTuple):
 @dataclass(frozen=True)
 class Reach:
     scopes: tuple[Scope, ...]
+    # What the frames show of them. Their values stay out, since this is kept.
+    classes: frozenset[tuple[tuple[str, Scope | None], type]]
     # By name, each with its class.
     members: Mapping[str, list[tuple[type, Any]]] = field(compare=False)
     # The classes that have it as a method.
     owners: Mapping[Scope, list[type]] = field(compare=False)
 
+    @cached_property
+    def class_of(self) -> dict[tuple[str, Scope | None], type]:
+        return dict(self.classes)
 
-def reach_of(raised: Raised) -> Reach:
-    frames = [frame for frame, _ in reversed(raised.application_frames())]
-    scopes = dict.fromkeys(each for frame in frames for each in scopes_of(frame.f_code, frame.f_globals))
-    things = [type(raised.error), *(each for scope in scopes for each in scope.named())]
-    things += (each for frame in frames for each in frame.f_locals.values())
+
+def reach_of(error: BaseException, frames: Frames) -> Reach:
+    scopes = dict.fromkeys(frames.scopes)
+    things = [type(error), *(each for scope in scopes for each in scope.named()), *frames.values.values()]
     members, owners, seen = defaultdict(list), defaultdict(list), set()
     # The list grows as it is read, so the nearest come first.
     for thing in things:
@@ -49,13 +54,22 @@ def reach_of(raised: Raised) -> Reach:
         for _, scope in definitions_of(thing):
             scopes[scope] = None
             things += scope.named()
-        if is_a_class(thing) and (own := members_of(thing)):
-            things += [*own.values(), *type.__subclasses__(thing)]
-            for name, member in own.items():
-                members[name].append((thing, member))
+        if is_a_class(thing) and members_of(thing):
+            things += type.__subclasses__(thing)
+            for kind, name, member in _members_with_overridden(thing):
+                things.append(member)
+                members[name].append((kind, member))
                 for _, scope in definitions_of(unwrapped(member)):
                     owners[scope].append(thing)
-    return Reach(tuple(scopes), members, owners)
+    return Reach(tuple(scopes), frozenset(frames.classes()), members, owners)
+
+
+def _members_with_overridden(kind: type) -> Iterator[tuple[type, str, Any]]:
+    """`super()` gets to those."""
+    own = members_of(kind)
+    yield from ((kind, *each) for each in own.items())
+    for base in kind.__mro__[1:]:
+        yield from ((base, name, each) for name, each in members_of(base).items() if own[name] is not each)
 
 
 def definitions_of(function: Any) -> list[Expression]:

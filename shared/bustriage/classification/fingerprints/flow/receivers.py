@@ -1,4 +1,4 @@
-"""Works out whose attribute `thing.name` is, as far as the code shows the thing's class."""
+"""Works out whose attribute `thing.name` is, as far as the code or a frame shows the thing's class."""
 
 import ast
 from typing import Any
@@ -9,23 +9,21 @@ from bustriage.classification.fingerprints.flow.scopes import Scope
 from bustriage.classification.fingerprints.templates import is_a_class, members_of
 
 
-def members_named(node: ast.Attribute, scope: Scope, reach: Reach) -> list[Any]:
-    """If the class is not known, those of every class within reach."""
-    classes = _known_classes(Expression(node.value, scope), reach)
+def members_named(node: ast.Attribute, scope: Scope, reach: Reach) -> list[tuple[type, Any]]:
+    """Each with its class. If the thing's is not known, those of every class within reach."""
+    classes = known_classes(Expression(node.value, scope), reach)
     return [
-        member
+        (kind, member)
         for kind, member in reach.members.get(node.attr, ())
         if not node.attr.startswith("__") and (not classes or not classes.isdisjoint(kind.__mro__))
     ]
 
 
-def may_be_one_object(one: Expression | None, other: Expression | None, reach: Reach) -> bool:
-    if not ((first := _known_classes(one, reach)) and (second := _known_classes(other, reach))):
-        return True
+def are_related(first: set[type], second: set[type]) -> bool:
     return any(a in b.__mro__ or b in a.__mro__ for a in first for b in second)
 
 
-def _known_classes(thing: Expression | None, reach: Reach) -> set[type]:
+def known_classes(thing: Expression | None, reach: Reach) -> set[type]:
     classes = _classes_of(*thing, reach) if thing else []
     return set(classes) if all(map(_is_definite, classes)) else set()
 
@@ -34,6 +32,13 @@ def _classes_of(node: ast.AST, scope: Scope, reach: Reach) -> list[Any]:
     match node:
         case ast.Name("self" | "cls"):
             return reach.owners.get(scope, [])
+        case ast.Call(ast.Name("super")):
+            owners = reach.owners.get(scope, [])
+            return [base for owner in owners for base in owner.__mro__[1:] if members_of(base)]
+        case ast.Name(name) if (name, scope) in reach.class_of:
+            return [reach.class_of[name, scope]]
+        case ast.Attribute(ast.Name(holder), name) if (f"{holder}.{name}", scope) in reach.class_of:
+            return [reach.class_of[f"{holder}.{name}", scope]]
         case ast.Call(called):
             return [scope.look_up(called)]
         case ast.Name() if (thing := scope.look_up(node)) is not None:

@@ -39,6 +39,10 @@ class Source:
         return [each for each in self.nodes if isinstance(each, Function)]
 
     @cached_property
+    def called(self) -> frozenset[ast.expr]:
+        return frozenset(each.func for each in self.nodes if isinstance(each, ast.Call))
+
+    @cached_property
     def declared(self) -> dict[str, list[ast.AST]]:
         """For each variable, its annotation or what is called to make it, wherever it is set."""
         classes: dict[ast.AST, ast.AST] = {}
@@ -52,6 +56,19 @@ class Source:
                 case ast.Name(name, ast.Store()):
                     found[name].append(classes.get(node, node))
         return found
+
+    @cached_property
+    def set_once(self) -> frozenset[str]:
+        """The variables that have one value throughout a call."""
+        loops = ast.For | ast.AsyncFor | ast.While | ast.comprehension
+        repeated = [each for each in self.nodes[1:] if isinstance(each, loops | Function)]
+        changing = {
+            each.arg if isinstance(each, ast.arg) else each.id
+            for loop in repeated
+            for each in ast.walk(loop)
+            if isinstance(each, ast.arg) or (isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
+        }
+        return frozenset(name for name, places in self.declared.items() if len(places) == 1) - changing
 
     @cached_property
     def imports(self) -> dict[str, tuple[str, str]]:

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import chain
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
-from bustriage.classification.fingerprints.flow.calls import arguments_for, functions_named
+from bustriage.classification.fingerprints.flow.calls import arguments_for, functions_in, functions_named
 from bustriage.classification.fingerprints.flow.reach import Expression, Reach
+from bustriage.classification.fingerprints.flow.receivers import known_classes
 from bustriage.classification.fingerprints.flow.scopes import Function, Scope
-from bustriage.classification.fingerprints.templates import is_a_class
 
 _ADDS = (
     "append",
@@ -24,6 +24,7 @@ _ADDS = (
     "put_nowait",
     "write",
 )
+_FINDS_FUNCTIONS = ("getattr", "getmembers", "vars", "globals")
 
 
 class Variable(NamedTuple):
@@ -47,7 +48,7 @@ class Store(NamedTuple):
     key: str | None = None
 
 
-RAISED = Variable("every error that is raised")
+BLOCKS = "every `with` that calls the function"
 UNNAMED = Variable("every function that no call names")
 
 
@@ -56,7 +57,12 @@ def stores_in(reach: Reach) -> dict[Variable, list[Store]]:
     """The attributes of one name are listed together."""
     stores = defaultdict(list)
     nodes = [Expression(node, scope) for scope in reach.scopes for node in scope.source.nodes]
-    for store in chain(*(_stored_by(*node) for node in nodes), _passed(nodes, reach), _caught(nodes)):
+    for store in chain(
+        *(_stored_by(*node) for node in nodes),
+        _passed(nodes, reach),
+        _received(nodes, reach),
+        _managed(nodes, reach),
+    ):
         stores[store.variable._replace(holder=None)].append(store)
     return stores
 
@@ -89,6 +95,8 @@ def _stored_by(node: ast.AST, scope: Scope) -> Iterator[Store]:
             yield from _assigned(target, value, scope)
         case ast.For(target, items) | ast.AsyncFor(target, items) | ast.comprehension(target, items):
             yield from _assigned(target, ast.Subscript(items, ast.Slice()), scope)
+        case ast.ExceptHandler(name=str(name)):
+            yield Store(Variable(name, scope), Expression(node, scope))
         case ast.AugAssign(target, value=value):
             yield _added(Expression(target, scope), Expression(value, scope))
         case ast.Call(called, given) if _is_an_addition(called, scope):
@@ -158,25 +166,31 @@ def _passed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
                 yield from _bound(Variable(name, home), Expression(argument, scope))
 
 
-def _caught(nodes: list[Expression]) -> Iterator[Store]:
-    errors = []
+def _received(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
+    """A method's `self` is what stands before its name."""
     for node, scope in nodes:
-        match node:
-            case ast.Raise(ast.expr() as error):
-                errors.append((scope.look_up(getattr(error, "func", error)), Expression(error, scope)))
-            case ast.Assert(msg=ast.expr() as text):
-                errors.append((AssertionError, Expression(text, scope)))
-    yield from (Store(RAISED, error) for _, error in errors)
-    for node, scope in nodes:
-        if isinstance(node, ast.ExceptHandler) and node.name:
-            caught = [*map(scope.look_up, getattr(node.type, "elts", [node.type]))]
-            for kind, raised in errors:
-                if any(_may_catch(each, kind) for each in caught):
-                    yield Store(Variable(node.name, scope), raised)
+        if isinstance(node, ast.Attribute) and node.attr in reach.members:
+            for _, home in functions_named(node, scope, reach):
+                yield from _bound(Variable("self", home), Expression(node.value, scope))
 
 
-def _may_catch(caught: Any, raised: Any) -> bool:
-    if not (is_a_class(caught) and is_a_class(raised)) or issubclass(caught, BaseExceptionGroup):
-        return True
-    # pydantic's error quotes those of the app's validators.
-    return issubclass(raised, caught) or caught.__name__ == "ValidationError"
+def _managed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
+    """A context manager is given the errors of its block."""
+    exits = [*reach.members.get("__exit__", ()), *reach.members.get("__aexit__", ())]
+    for block, scope in nodes:
+        for manager in (each.context_expr for each in getattr(block, "items", ())):
+            for _, home in functions_named(getattr(manager, "func", manager), scope, reach):
+                yield Store(Variable(BLOCKS, home), Expression(block, scope))
+            classes = known_classes(Expression(manager, scope), reach)
+            for function, home in functions_in(
+                [each for kind, each in exits if not classes or kind in classes]
+            ):
+                for taken in cast(Function, function).args.args[2:3]:
+                    yield Store(Variable(taken.arg, home), Expression(block, scope))
+
+
+def finds_own_functions(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name), given) if name in _FINDS_FUNCTIONS:
+            return not given or ast.unparse(given[0]) in ("self", "cls")
+    return False

@@ -1,0 +1,126 @@
+"""Collects the sentences, joins and strings that can get into an error's text."""
+
+import ast
+import re
+import string
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from bustriage.classification.findings import Raised
+from bustriage.classification.fingerprints.bytecode import Template
+from bustriage.classification.fingerprints.explanations import WORD, explains, lists_explanations
+from bustriage.classification.fingerprints.flow.frames import attributes_of, part_of
+from bustriage.classification.fingerprints.flow.reach import Expression, held_by
+from bustriage.classification.fingerprints.flow.sentences import sentences_at
+from bustriage.classification.fingerprints.flow.stores import Variable, key_in
+from bustriage.classification.fingerprints.flow.trace import Trace, separator_in
+from bustriage.classification.fingerprints.templates import templates_in
+
+_ENDS_AN_ITEM = re.compile(r"[;\n] ?\Z")
+
+
+class Join(NamedTuple):
+    separator: str
+    # It makes an item of another list.
+    is_inner: bool
+    # Its items come from something like `reply["detail"]` or `errors`, whatever its own list is named.
+    has_explanations: bool
+    # The names in its code.
+    names: frozenset[str]
+
+
+@dataclass
+class Traced:
+    # The nearest first, as are the joins.
+    sentences: list[Template] = field(default_factory=list)
+    joins: list[Join] = field(default_factory=list)
+    # What the variables on the way hold, and of that what has gone into a `join`.
+    strings: set[str] = field(default_factory=set)
+    joined_strings: set[str] = field(default_factory=set)
+
+
+def traced(errors: list[Raised], text: str) -> Traced:
+    found = Traced()
+    for raised in errors:
+        # Code that cannot be read must not cost the error its category.
+        with suppress(Exception):
+            _trace(raised, text, found)
+    return found
+
+
+def _trace(raised: Raised, text: str, found: Traced) -> None:
+    trace = Trace(raised)
+    passed_on_to = defaultdict[object, list[object]](list)
+    is_inner: dict[Expression, bool] = {}
+    for origin, earlier in trace.steps():
+        match place := origin.place:
+            case Variable():
+                held = _strings_in(part_of(trace.frames.values.get(place[:2]), origin.part))
+                found.strings |= held
+                found.joined_strings |= held if origin.is_joined else set()
+            case Expression(node):
+                found.sentences += sentences_at(node, is_an_item=origin.is_an_item)
+                if _separator_of(place):
+                    is_inner[place] = is_inner.get(place) or origin.is_joined
+            case str() | string.Template():
+                found.sentences += templates_in(place, text)
+        for each in earlier:
+            passed_on_to[each.place].append(place)
+    explained = _given_explanations(passed_on_to)
+    found.joins += (
+        Join(_separator_of(each), inner, each in explained, _names_in(each.node))
+        for each, inner in is_inner.items()
+    )
+    kept = _strings_in([each for each in attributes_of(raised.error).values() if type(each) in (list, tuple)])
+    found.strings |= kept
+    found.joined_strings |= kept
+
+
+def _strings_in(thing: Any) -> set[str]:
+    return {each for each in held_by(thing) if type(each) is str}
+
+
+def _names_in(node: ast.AST) -> frozenset[str]:
+    return frozenset(getattr(each, "id", getattr(each, "attr", "")) for each in ast.walk(node))
+
+
+def _separator_of(place: Expression) -> str:
+    match place.node:
+        # As in `text += f"no stock of {product}; "`.
+        case ast.Constant(str(text)) | ast.JoinedStr([*_, ast.Constant(str(text))]):
+            return "".join(_ENDS_AN_ITEM.findall(text))
+    return separator_in(place) or ""
+
+
+def _given_explanations(passed_on_to: dict[object, list[object]]) -> set[object]:
+    """The places that get one as it is, not a field of it or a sentence around it."""
+    places = [each for each in passed_on_to if explains(_field_of(each))]
+    # A variable counts only if it is filled, and not if it is named `message`, which is often the input.
+    filled = (
+        each for place, later in passed_on_to.items() if isinstance(place, Expression) for each in later
+    )
+    places += (each for each in filled if isinstance(each, Variable) and lists_explanations(each.name))
+    given = set(places)
+    # The list grows as it is read.
+    for place in places:
+        later = [each for each in passed_on_to.get(place, ()) if each not in given and _passes_on(each)]
+        given.update(later)
+        places += later
+    return given
+
+
+def _passes_on(place: object) -> bool:
+    sentences = sentences_at(place.node, is_an_item=False) if isinstance(place, Expression) else []
+    has_words = any(WORD.search(each.text) for sentence in sentences for each in sentence)
+    return not has_words and not _field_of(place)
+
+
+def _field_of(place: object) -> str:
+    """The key or attribute that it reads."""
+    if not isinstance(place, Expression):
+        return ""
+    if isinstance(place.node, ast.Attribute):
+        return "" if place.node in place.scope.source.called else place.node.attr
+    return "" if (key := key_in(place.node)) is None else str(key)

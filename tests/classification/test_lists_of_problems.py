@@ -149,6 +149,46 @@ def values_in_a_variable(products):
     raise MessageProcessingError(INVALID, f"Unknown toppings: {unknown}")
 
 
+class Findings:
+    def __init__(self, products):
+        self.lines = problems_in(products)
+        self.summary = "; ".join(self.lines)
+
+    @property
+    def text(self):
+        return ", ".join(self.lines)
+
+    def __str__(self):
+        return "\n".join(self.lines)
+
+
+def joined_by_a_property(products):
+    findings = Findings(products)
+    raise MessageProcessingError(INVALID, f"Invalid order: {findings.text}")
+
+
+def joined_by_a_constructor(products):
+    findings = Findings(products)
+    raise MessageProcessingError(INVALID, findings.summary)
+
+
+def joined_by_an_objects_text(products):
+    findings = Findings(products)
+    raise ValueError(str(findings))
+
+
+def refuse(text):
+    raise MessageProcessingError(INVALID, text)
+
+
+def give_up(text):
+    refuse(text)
+
+
+def joined_two_calls_earlier(products):
+    give_up("; ".join(problems_in(products)))
+
+
 def of_two_kinds(unknown=(), sold_out=(), explained=(), separator="; "):
     errors = []
     for product in unknown:
@@ -190,6 +230,10 @@ def fingerprint(fail, *arguments, **options):
         beside_a_string_with_no_words,
         values_by_format,
         values_in_a_variable,
+        joined_by_a_property,
+        joined_by_a_constructor,
+        joined_by_an_objects_text,
+        joined_two_calls_earlier,
         of_two_kinds,
     ],
 )

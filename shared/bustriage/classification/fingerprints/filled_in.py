@@ -9,7 +9,7 @@ from bustriage.classification.fingerprints.bytecode import Template, Wording
 from bustriage.classification.fingerprints.explanations import WORD, is_long, without_data
 from bustriage.classification.fingerprints.flow.traced import traced
 from bustriage.classification.fingerprints.item_ends import on_separate_lines, with_marks
-from bustriage.classification.fingerprints.problem_lists import kinds_of_problem, list_in
+from bustriage.classification.fingerprints.problem_lists import kinds_of_problem, list_behind, list_in
 from bustriage.classification.fingerprints.templates import templates_of
 from bustriage.classification.fingerprints.wording_patterns import patterns_of
 from bustriage.redaction.text import MASK, text_of
@@ -28,16 +28,31 @@ def without_filled_in(raised: Raised, limit: int, outer: Raised) -> str:
     while len(errors) < _QUOTED_ERRORS and (quoted := _quoted_by(errors[-1])):
         errors.append(quoted)
     groups = [group for each in errors for group in templates_of(each, text)]
-    if joined := list_in(template for group in groups for template in group):
-        found = traced(errors, text)
-        marked = safe_text(raised, limit, partial(with_marks, separator=joined.separator, traced=found))
-        if kinds := kinds_of_problem(
-            on_separate_lines(_MASKED.sub("[]", marked)), raised.text, found, joined
-        ):
-            return kinds
+    if kinds := _kinds_in_a_list(errors, text, limit, [each for group in groups for each in group]):
+        return kinds
     if (wording := _wording_alone(text, groups)) is None and raised.get("is_stated") is True:
         wording = _wording_alone(text, [[_template_around_names(text)]])
     return wording or text
+
+
+def _kinds_in_a_list(errors: list[Raised], text: str, limit: int, templates: list[Template]) -> str | None:
+    joined = list_in(templates)
+    if not joined and not _is_worded_elsewhere(text, templates):
+        return None
+    found = traced(errors, text)
+    if not (joined := joined or list_behind(text, found)):
+        return None
+    marked = safe_text(errors[0], limit, partial(with_marks, separator=joined.separator, traced=found))
+    return kinds_of_problem(on_separate_lines(_MASKED.sub("[]", marked)), errors[0].text, found, joined)
+
+
+def _is_worded_elsewhere(text: str, templates: list[Template]) -> bool:
+    """Whether what is filled in has words from the app's source. This is far quicker than tracing."""
+    wordings = [each for template in templates for each in template]
+    if not any(each.variable for each in wordings):
+        return False
+    known = " ".join(each.text for each in wordings)
+    return any(_HAS_A_WORD.search(each) and each not in known for each in own_wording(text, lambda _: False))
 
 
 def _quoted_by(raised: Raised) -> Raised | None:

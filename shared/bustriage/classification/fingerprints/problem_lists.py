@@ -13,6 +13,7 @@ from bustriage.classification.fingerprints.wording_patterns import may_be_in, pa
 _HOW_MANY_MORE = re.compile(r"(?i)(?:\band |\+ ?)\d+ (?:more|others?)\b(?: \w+)?\W*$")
 _PLURAL = re.compile(r"(?<=[a-z]{3})s\b")
 _LETTERS = re.compile(r"[^\W\d_]+")
+_LINKS = frozenset(["and", "or"])
 
 
 class _Phrase(NamedTuple):
@@ -35,6 +36,14 @@ def list_in(templates: Iterable[Template]) -> Wording | None:
         or (wording is template[-1] and wording.text in ("; ", "\n"))
     )
     return next(lists, None)
+
+
+def list_behind(text: str, traced: Traced) -> Wording | None:
+    """Where it is joined, if the text has one of its sentences."""
+    worded = (each for each in traced.items if _words_of(each) - _LINKS)
+    if traced.joins and any(_phrases_of(each, text, "") for each in worded):
+        return Wording("", is_list=True, separator=traced.joins[0].separator)
+    return None
 
 
 def kinds_of_problem(text: str, unredacted: str, traced: Traced, joined: Wording) -> str | None:
@@ -68,8 +77,12 @@ def kinds_of_problem(text: str, unredacted: str, traced: Traced, joined: Wording
 
 def _is_telling(sentence: Template) -> bool:
     """Not one that only links two items."""
-    words = {word for each in sentence for word in _LETTERS.findall(each.text)}
-    return bool(words - {"and", "or"}) if words else sum(bool(each.variable) for each in sentence) > 1
+    words = _words_of(sentence)
+    return bool(words - _LINKS) if words else sum(bool(each.variable) for each in sentence) > 1
+
+
+def _words_of(sentence: Template) -> set[str]:
+    return {word for each in sentence for word in _LETTERS.findall(each.text)}
 
 
 def _phrases_of(sentence: Template, text: str, unredacted: str) -> list[_Phrase]:

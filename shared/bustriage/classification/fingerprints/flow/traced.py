@@ -36,6 +36,8 @@ class Traced:
     # The nearest first, as are the joins.
     sentences: list[Template] = field(default_factory=list)
     joins: list[Join] = field(default_factory=list)
+    # The sentences that go into one.
+    items: list[Template] = field(default_factory=list)
     # What the variables on the way hold, and of that what has gone into a `join`.
     strings: set[str] = field(default_factory=set)
     joined_strings: set[str] = field(default_factory=set)
@@ -55,17 +57,20 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
     passed_on_to = defaultdict[object, list[object]](list)
     is_inner: dict[Expression, bool] = {}
     for origin, earlier in trace.steps():
+        sentences: list[Template] = []
         match place := origin.place:
             case Variable():
                 held = _strings_in(part_of(trace.frames.values.get(place[:2]), origin.part))
                 found.strings |= held
                 found.joined_strings |= held if origin.is_joined else set()
             case Expression(node):
-                found.sentences += sentences_at(node, is_an_item=origin.is_an_item)
+                sentences = sentences_at(node, is_an_item=origin.is_an_item)
                 if _separator_of(place):
                     is_inner[place] = is_inner.get(place) or origin.is_joined
             case str() | string.Template():
-                found.sentences += templates_in(place, text)
+                sentences = [*templates_in(place, text)]
+        found.sentences += sentences
+        found.items += sentences if origin.is_joined else ()
         for each in earlier:
             passed_on_to[each.place].append(place)
     explained = _given_explanations(passed_on_to)

@@ -1,5 +1,6 @@
 """A handler that checks every line of a message may join the problems that it finds into one error."""
 
+import itertools
 from enum import Enum
 
 import pytest
@@ -10,6 +11,8 @@ INVALID = Category.PERMANENT_VALIDATION
 ORDERS = [["hammer"], ["table"], ["iPhone 15"], ["hammer", "chair"], ["gift_card", "saw", "table"]]
 # These are cut at different places, for their length.
 LONG_ORDERS = [[product] * 200 for product in ("saw", "chair", "hammer", "blanket")]
+PARTS = ["address", "city", "country", "street", "region", "method", "date", "note", "code"]
+FROM_A_SERVER = [f"bad {kind}_{part}" for kind in ("billing", "shipping", "return") for part in PARTS]
 
 
 def by_a_comprehension(products):
@@ -272,6 +275,69 @@ def test_each_set_of_kinds_is_one_fault(separator):
     assert len(set.union(*faults)) == 3
 
 
+@pytest.mark.parametrize("separator", ["; ", ", ", "\n"])
+def test_a_kind_counts_even_if_another_has_all_its_words(separator):
+    def fail(anywhere, here, unpriced):
+        errors = [f"Product {each} is unknown" for each in anywhere]
+        errors += [f"Product {each} is unknown in this region" for each in here]
+        errors += [f"The price of {each} is unknown" for each in unpriced]
+        raise MessageProcessingError(INVALID, separator.join(errors))
+
+    choices = [each for each in itertools.product([0, 1], repeat=3) if any(each)]
+    faults = [{fingerprint(fail, *(order * n for n in choice)) for order in ORDERS} for choice in choices]
+    assert {len(each) for each in faults} == {1}
+    assert len(set.union(*faults)) == len(choices)
+
+
+def test_the_last_of_many_explanations_counts():
+    def fail(*errors):
+        raise MessageProcessingError(INVALID, "; ".join(errors))
+
+    assert fingerprint(fail, *FROM_A_SERVER, "wrong year") != fingerprint(fail, *FROM_A_SERVER, "wrong zone")
+
+
+def test_a_change_of_letter_case_leaves_the_sentences():
+    def as_a_whole(products):
+        raise MessageProcessingError(INVALID, "; ".join(problems_in(products)).capitalize())
+
+    def one_by_one(products):
+        raise MessageProcessingError(INVALID, "; ".join(each.capitalize() for each in problems_in(products)))
+
+    def lowered(products):
+        errors = [f"Unknown product {product}" for product in products]
+        raise MessageProcessingError(INVALID, "; ".join(errors).lower())
+
+    for fail in (as_a_whole, one_by_one, lowered):
+        assert len({fingerprint(fail, products) for products in ORDERS}) == 1
+
+
+class Report:
+    def __init__(self):
+        self.lines = []
+
+    def summary(self):
+        return "; ".join(self.lines)
+
+
+def report_on(unknown, sold_out):
+    report = Report()
+    for product in [*sold_out, *unknown]:
+        if product in unknown:
+            report.lines.append(f"Unknown product {product}")
+        else:
+            report.lines.append(f"No stock for {product}")
+    return report
+
+
+def test_a_report_that_is_returned_joins_its_own_list():
+    def fail(unknown, sold_out):
+        report = report_on(unknown, sold_out)
+        raise MessageProcessingError(INVALID, report.summary())
+
+    (both,) = {fingerprint(fail, ["cup"], [each]) for each in ("pen", "sofa")}
+    assert both != fingerprint(fail, ["cup"], [])
+
+
 def test_an_explanation_in_a_problem_still_counts():
     one, other = (fingerprint(of_two_kinds, explained=[why]) for why in ("card expired", "account closed"))
     assert one != other
@@ -321,6 +387,25 @@ def test_a_value_may_have_a_semicolon_if_the_list_has_another_separator():
     assert fingerprint(by_a_comprehension, ["saw; with spare blade"]) == fingerprint(
         by_a_comprehension, ["saw"]
     )
+
+
+def test_a_count_before_the_list_is_data():
+    def fail(products):
+        errors = [f"Seat {product} is taken" for product in products]
+        opening = f"Found {len(errors)} problem{'s' if len(errors) != 1 else ''}: "
+        raise MessageProcessingError(INVALID, opening + "; ".join(errors))
+
+    assert len({fingerprint(fail, products) for products in ORDERS}) == 1
+
+
+def test_a_fields_name_in_a_sentence_counts_beside_a_code():
+    def fail(*people):
+        errors = [
+            f"{each} has no firstName" if each.islower() else f"{each} has no lastName" for each in people
+        ]
+        raise MessageProcessingError(INVALID, "; ".join(errors), metadata={"code": "IncompleteContact"})
+
+    assert fingerprint(fail, "buyer") == fingerprint(fail, "seller") != fingerprint(fail, "Buyer")
 
 
 def test_a_plural_is_the_same_sentence():

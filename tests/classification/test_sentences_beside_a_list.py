@@ -188,6 +188,43 @@ def handle(server, number):
     audit = Audit(number)
     reject(server.errors)
 """,
+    "in a variable that is used again": """
+def handle(server, number):
+    text = [{}]
+    log.info(text)
+    found = []
+    for each in server.errors:
+        text = each.strip()
+        found.append(text)
+    reject(found)
+""",
+    "in an error that another except logs": """
+def check(number): raise ValueError({})
+def charge(server): raise ValueError(server.errors[0])
+def handle(server, number):
+    try: check(number)
+    except ValueError as error: log.info(error)
+    try: charge(server)
+    except ValueError as error: found = [str(error)]
+    reject(found)
+""",
+    "in another call of a helper": """
+def tidy(texts): return [each.strip() for each in texts]
+def handle(server, number):
+    log.info(tidy([{}]))
+    reject(tidy(server.errors))
+""",
+    "in a second collector": """
+class Notes:
+    def __init__(self): self.lines = []
+    def note(self, texts): self.lines.extend(texts)
+def handle(server, number):
+    fatal = Notes()
+    minor = Notes()
+    minor.note([{}])
+    fatal.note(server.errors)
+    reject(fatal.lines)
+""",
     "in the attribute of a neighbour": """
 class Audit:
     def __init__(self, number): self.errors = [{}]
@@ -397,6 +434,14 @@ def handle(products):
     report = Report()
     for product in products: Checks(report).run(product)
     report.finish()
+""",
+    "a variable that is set in an earlier round": """
+def handle(products):
+    found, text = [], None
+    for product in [*products, None]:
+        if text: found.append(text)
+        text = f"no stock of {product}"
+    reject(found)
 """,
     "the method of a base class": """
 class Checks:

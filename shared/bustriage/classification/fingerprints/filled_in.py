@@ -48,10 +48,9 @@ def _kinds_in_a_list(errors: list[Raised], text: str, limit: int, templates: lis
 
 def _is_worded_elsewhere(text: str, templates: list[Template]) -> bool:
     """Whether what is filled in has words from the app's source. This is far quicker than tracing."""
-    wordings = [each for template in templates for each in template]
-    if not any(each.variable for each in wordings):
+    if not any(each.variable for template in templates for each in template):
         return False
-    known = " ".join(each.text for each in wordings)
+    known = " ".join(each.text for each in templates[0])
     return any(_HAS_A_WORD.search(each) and each not in known for each in own_wording(text, lambda _: False))
 
 

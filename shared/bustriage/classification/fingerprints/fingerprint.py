@@ -24,7 +24,7 @@ def fingerprint(errors: Iterable[Raised], gist: str, metadata: Mapping[str, obje
     method, status, code, field, url = (
         text_of(metadata.get(name, ""))[:500] for name in ("method", "status", "code", "field", "url")
     )
-    parts = [gist[:300], method, status, code, _NUMBER.sub("#", field)]
+    parts = [*(each[:300] for each in gist.split("\n")), method, status, code, _NUMBER.sub("#", field)]
     if url:
         parts += [*_HOST.findall(redact(url))[:1], path_shape(url)]
     for raised in errors:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from bustriage.classification.fingerprints.bytecode import Template, Wording
@@ -47,7 +47,7 @@ def list_behind(text: str, traced: Traced) -> Wording | None:
 
 
 def kinds_of_problem(text: str, unredacted: str, traced: Traced, joined: Wording) -> str | None:
-    """Each wording and explanation once, in a fixed order. `joined` is what precedes the list."""
+    """A line for each sentence and explanation. `joined` is what precedes the list."""
 
     def renamed(wording: Wording) -> Wording:
         alike = [each for each in traced.joins if wording.separator in ("", each.separator)]
@@ -56,23 +56,48 @@ def kinds_of_problem(text: str, unredacted: str, traced: Traced, joined: Wording
         return wording._replace(variable="problems") if explains_anyway else wording
 
     text, joined = _HOW_MANY_MORE.sub("", text), renamed(joined)
+    telling = dict.fromkeys(filter(_is_telling, traced.sentences))
+    sentences = [_phrases_of(tuple(map(renamed, each)), text, unredacted) for each in telling]
     phrases: dict[str, _Phrase] = {}
-    for sentence in filter(_is_telling, traced.sentences):
-        for phrase in _phrases_of(tuple(map(renamed, sentence)), text, unredacted):
-            phrases.setdefault(phrase.wording.text, phrase)
+    for phrase in chain(*sentences):
+        phrases.setdefault(phrase.wording.text, phrase)
     found = [*_scan(text, phrases.values())]
-    kept = {_PLURAL.sub("", each) for phrase, _, _ in found for each in (phrase.wording.text, *phrase.masked)}
-    if not kept and not explains(joined.variable):
+    if not found and not explains(joined.variable):
         return None
+    # The code may change the case of a sentence, and of the first in the list otherwise than of the rest.
+    spelling = {each.text.lower(): each.text for each in reversed([*chain(*telling)])}
+    kinds = [
+        " ".join(sorted({_PLURAL.sub("", spelling[each.lower()].strip()) for each in wordings}))
+        for wordings in _wordings_by_sentence(found, sentences, text)
+    ]
     # A long list has been cut, perhaps within a sentence.
     if text.endswith("…"):
         ends = [each.start() for each in re.finditer("\n", text)]
-        text = text[: max([*ends, found[-1][2]] if len(found) > len(kept) else ends, default=None)]
+        repeats = len(found) > len({phrase for phrase, _, _ in found})
+        if found and (repeats or ends) and found[-1][2] > max(ends, default=0):
+            kinds.pop()
+        text = text[: max([*ends, found[-1][2]] if repeats else ends, default=None)]
     edge = _Phrase(Wording(""))
     for (before, _, start), (after, end, _) in pairwise([(edge, 0, 0), *found, (edge, len(text), 0)]):
-        for piece in _between(text[start:end], before, after, joined):
-            kept.update(piece.split(", "))
-    return " ".join(sorted(kept, key=lambda each: (_LETTERS.findall(each), each)))
+        kinds += (
+            each for piece in _between(text[start:end], before, after, joined) for each in piece.split(", ")
+        )
+    # What is put before it, such as the error's class, then has a line of its own.
+    return "".join(f"\n{' '.join(each.split())}" for each in sorted(set(kinds)))
+
+
+def _wordings_by_sentence(
+    found: list[tuple[_Phrase, int, int]], sentences: list[list[_Phrase]], text: str
+) -> list[list[str]]:
+    kinds: list[list[str]] = []
+    in_a_row = {(one.wording.text, other.wording.text) for each in sentences for one, other in pairwise(each)}
+    before, reached = "", 0
+    for phrase, start, end in found:
+        if (before, phrase.wording.text) not in in_a_row or "\n" in text[reached:start]:
+            kinds.append([])
+        kinds[-1] += (phrase.wording.text, *phrase.masked)
+        before, reached = phrase.wording.text, end
+    return kinds
 
 
 def _is_telling(sentence: Template) -> bool:

@@ -9,8 +9,8 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from bustriage.classification.fingerprints.flow.calls import functions_named
-from bustriage.classification.fingerprints.flow.frames import Frames, part_of
-from bustriage.classification.fingerprints.flow.raises import errors_from
+from bustriage.classification.fingerprints.flow.frames import part_of
+from bustriage.classification.fingerprints.flow.raises import Raises
 from bustriage.classification.fingerprints.flow.reach import (
     Expression,
     Reach,
@@ -19,13 +19,8 @@ from bustriage.classification.fingerprints.flow.reach import (
 )
 from bustriage.classification.fingerprints.flow.receivers import known_classes, members_named
 from bustriage.classification.fingerprints.flow.scopes import Scope
-from bustriage.classification.fingerprints.flow.stores import (
-    UNNAMED,
-    Variable,
-    finds_own_functions,
-    key_in,
-    variable_of,
-)
+from bustriage.classification.fingerprints.flow.stores import UNNAMED, finds_own_functions
+from bustriage.classification.fingerprints.flow.variables import Variable, key_in, variable_of
 from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of
 
 # What any other method of a library returns is taken to be its own, or a server's.
@@ -51,11 +46,11 @@ class Origin(NamedTuple):
     is_an_item: bool = False
     # It goes into a `join`.
     is_joined: bool = False
-    # It belongs to an object, and counts once the trace has come to its variable or one of its classes.
-    owners: frozenset[Variable | type] = frozenset()
+    # It counts once the trace has come to one of these, such as the variable or class of its object.
+    needs: frozenset[object] = frozenset()
 
 
-def origins_of(expression: Expression, origin: Origin, reach: Reach, frames: Frames) -> Iterator[Origin]:
+def origins_of(expression: Expression, origin: Origin, reach: Reach, raises: Raises) -> Iterator[Origin]:
     node, scope = expression
     if (thing := scope.look_up(node)) is not None:
         yield from within(thing, origin.part)
@@ -65,7 +60,7 @@ def origins_of(expression: Expression, origin: Origin, reach: Reach, frames: Fra
         case ast.Name():
             yield origin._replace(place=variable_of(node, scope))
         case ast.ExceptHandler() | ast.With() | ast.AsyncWith():
-            yield from map(Origin, errors_from(expression, reach, frames))
+            yield from map(Origin, raises.caught_at(node, scope))
             return
         case ast.Attribute(base, "__subclasses__") if is_a_class(thing := scope.look_up(base)):
             yield from within(type.__subclasses__(thing))
@@ -73,14 +68,14 @@ def origins_of(expression: Expression, origin: Origin, reach: Reach, frames: Fra
             yield Origin(variable_of(node, scope), origin.part)
             is_known = known_classes(Expression(holder, scope), reach)
             for kind, member in members_named(node, scope, reach):
-                owners = frozenset(() if is_known else [kind])
-                yield from (each._replace(owners=owners) for each in within(member, origin.part))
+                needs = frozenset(() if is_known else [kind])
+                yield from (each._replace(needs=needs) for each in within(member, origin.part))
             if name == "exception":
-                yield from map(Origin, errors_from(Expression(holder, scope), reach, frames))
+                yield from map(Origin, raises.caught_at(holder, scope))
         case ast.Call() if finds_own_functions(node):
             yield Origin(UNNAMED)
         case ast.Call(keywords=options) if any(each.arg == "return_exceptions" for each in options):
-            yield from map(Origin, errors_from(expression, reach, frames))
+            yield from map(Origin, raises.caught_at(node, scope))
     is_a_choice = isinstance(node, ast.IfExp | ast.BoolOp)
     is_a_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
     for inner, part in _made_from(node, origin.part, scope, reach):

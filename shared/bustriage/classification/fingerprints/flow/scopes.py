@@ -43,6 +43,25 @@ class Source:
         return frozenset(each.func for each in self.nodes if isinstance(each, ast.Call))
 
     @cached_property
+    def yields(self) -> bool:
+        return any(isinstance(each, ast.Yield) for each in self.nodes)
+
+    @cached_property
+    def parents(self) -> dict[ast.AST, ast.AST]:
+        return {child: each for each in self.nodes for child in ast.iter_child_nodes(each)}
+
+    @cached_property
+    def targets(self) -> dict[str, list[ast.Name | ast.ExceptHandler]]:
+        """Where each variable is set, unless a function inside may set it at any time."""
+        found = defaultdict[str, list[ast.Name | ast.ExceptHandler]](list)
+        for node in self.nodes:
+            match node:
+                case ast.Name(name, ast.Store()) | ast.ExceptHandler(name=str(name)):
+                    found[name].append(node)
+        shared = {name for each in self.nodes if isinstance(each, ast.Nonlocal) for name in each.names}
+        return {name: targets for name, targets in found.items() if name not in shared}
+
+    @cached_property
     def declared(self) -> dict[str, list[ast.AST]]:
         """For each variable, its annotation or what is called to make it, wherever it is set."""
         classes: dict[ast.AST, ast.AST] = {}

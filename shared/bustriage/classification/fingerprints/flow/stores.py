@@ -11,34 +11,10 @@ from bustriage.classification.fingerprints.flow.calls import arguments_for, func
 from bustriage.classification.fingerprints.flow.reach import Expression, Reach
 from bustriage.classification.fingerprints.flow.receivers import known_classes
 from bustriage.classification.fingerprints.flow.scopes import Function, Scope
+from bustriage.classification.fingerprints.flow.variables import ADDS, Variable, key_in, variable_of
+from bustriage.classification.fingerprints.templates import is_a_class
 
-_ADDS = (
-    "append",
-    "appendleft",
-    "extend",
-    "insert",
-    "add",
-    "update",
-    "setdefault",
-    "put",
-    "put_nowait",
-    "write",
-)
 _FINDS_FUNCTIONS = ("getattr", "getmembers", "vars", "globals")
-
-
-class Variable(NamedTuple):
-    # An attribute's starts with a dot.
-    name: str
-    scope: Scope | None = None
-    # Only what is added to it, which whoever passed it in then has too.
-    is_additions: bool = False
-    # For an attribute, the object that has it.
-    holder: Expression | None = None
-
-    @property
-    def additions(self) -> "Variable":
-        return self._replace(is_additions=True)
 
 
 class Store(NamedTuple):
@@ -46,6 +22,8 @@ class Store(NamedTuple):
     value: Variable | Expression
     # Set if it goes under a key that the code spells out.
     key: str | None = None
+    # It counts only if the trace comes to one of these: a call's result, or the object that is called.
+    needs: frozenset[Variable | Expression] = frozenset()
 
 
 BLOCKS = "every `with` that calls the function"
@@ -63,24 +41,8 @@ def stores_in(reach: Reach) -> dict[Variable, list[Store]]:
         _received(nodes, reach),
         _managed(nodes, reach),
     ):
-        stores[store.variable._replace(holder=None)].append(store)
+        stores[store.variable.anywhere].append(store)
     return stores
-
-
-def variable_of(node: ast.AST, scope: Scope) -> Variable:
-    """The one that holds it: `found` for `found[field].append`."""
-    match node:
-        case ast.Name(name):
-            return Variable(name, scope if name in scope.source.own_names else None)
-        case ast.Attribute(holder, name) if name not in _ADDS:
-            return Variable(f".{name}", holder=Expression(holder, scope))
-        case ast.Attribute(holder) | ast.Subscript(holder) | ast.Starred(holder) | ast.Await(holder):
-            return variable_of(holder, scope)
-        case ast.Call(ast.Attribute(holder, "get" | "setdefault")):
-            return variable_of(holder, scope)
-        case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
-            return Variable(f"{name}()")
-    return Variable("")
 
 
 def _stored_by(node: ast.AST, scope: Scope) -> Iterator[Store]:
@@ -96,7 +58,7 @@ def _stored_by(node: ast.AST, scope: Scope) -> Iterator[Store]:
         case ast.For(target, items) | ast.AsyncFor(target, items) | ast.comprehension(target, items):
             yield from _assigned(target, ast.Subscript(items, ast.Slice()), scope)
         case ast.ExceptHandler(name=str(name)):
-            yield Store(Variable(name, scope), Expression(node, scope))
+            yield Store(Variable(name, scope, set_by=frozenset([node])), Expression(node, scope))
         case ast.AugAssign(target, value=value):
             yield _added(Expression(target, scope), Expression(value, scope))
         case ast.Call(called, given) if _is_an_addition(called, scope):
@@ -110,7 +72,7 @@ def _stored_by(node: ast.AST, scope: Scope) -> Iterator[Store]:
 
 def _is_an_addition(called: ast.expr, scope: Scope) -> bool:
     """A variable that is called may hold a list's `append`."""
-    return _is_a_variable(called, scope) or (isinstance(called, ast.Attribute) and called.attr in _ADDS)
+    return _is_a_variable(called, scope) or (isinstance(called, ast.Attribute) and called.attr in ADDS)
 
 
 def _is_a_variable(node: ast.expr, scope: Scope) -> bool:
@@ -130,27 +92,18 @@ def _assigned(target: ast.expr, value: ast.expr, scope: Scope) -> Iterator[Store
             yield from _bound(variable_of(target, scope), Expression(value, scope))
 
 
-def _bound(variable: Variable, value: Expression) -> Iterator[Store]:
-    yield Store(variable, value)
+def _bound(variable: Variable, value: Expression, *needs: Variable | Expression) -> Iterator[Store]:
+    yield Store(variable, value, needs=frozenset(needs))
     yield _added(value, variable.additions)
 
 
 def _added(to: Expression, value: Variable | Expression) -> Store:
     node, key = to.node, None
     # The key that is next to the variable counts.
-    while isinstance(node, ast.Subscript | ast.Call) or getattr(node, "attr", "") in (*_ADDS, "get"):
+    while isinstance(node, ast.Subscript | ast.Call) or getattr(node, "attr", "") in (*ADDS, "get"):
         key = key if isinstance(node, ast.Attribute) else key_in(node)
         node = next(ast.iter_child_nodes(node))
     return Store(variable_of(*to).additions, value, key if isinstance(key, str) else None)
-
-
-def key_in(node: ast.AST) -> object:
-    match node:
-        case ast.Subscript(_, ast.Constant(key)):
-            return key
-        case ast.Call(ast.Attribute(attr="get" | "setdefault"), [ast.Constant(key), *_]):
-            return key
-    return None
 
 
 def _passed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
@@ -159,11 +112,34 @@ def _passed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
     called = {each for functions in named for each in functions}
     unnamed = [each for each in nodes if isinstance(each.node, Function) and each not in called]
     yield from (Store(UNNAMED, each) for each in unnamed)
+    # The others only return something, so what one call gives them comes out of no other.
+    with_effects = {scope for node, scope in nodes if _has_an_effect(node, scope)}
+    with_effects.update(scope for (_, scope), functions in zip(calls, named, strict=True) if functions)
     for (call, scope), functions in zip(calls, named, strict=True):
         is_chosen_late = _is_a_variable(call.func, scope) or isinstance(call.func, ast.Call | ast.Subscript)
         for function, home in functions or (unnamed if is_chosen_late else ()):
+            needs = _new_object_in(call.func, scope) if home in with_effects else [Expression(call, scope)]
             for name, argument in arguments_for(cast(Function, function), call):
-                yield from _bound(Variable(name, home), Expression(argument, scope))
+                yield from _bound(Variable(name, home), Expression(argument, scope), *needs)
+
+
+def _has_an_effect(node: ast.AST, scope: Scope) -> bool:
+    match node:
+        case ast.Call(called):
+            return _is_an_addition(called, scope)
+        case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
+            return True
+    return isinstance(node, ast.Raise | ast.Assert | ast.AugAssign | ast.Yield | ast.Global | ast.Nonlocal)
+
+
+def _new_object_in(method: ast.AST, scope: Scope) -> list[Variable]:
+    """`notes` of `notes.add`, after `notes = Notes()`. It was given nothing else to fill."""
+    match method:
+        case ast.Attribute(ast.Name(name)) if len(scope.source.declared.get(name, ())) == 1:
+            match [scope.source.parents[each] for each in scope.source.targets.get(name, ())]:
+                case [ast.Assign(value=ast.Call(kind, [], []))] if is_a_class(scope.look_up(kind)):
+                    return [Variable(name, scope)]
+    return []
 
 
 def _received(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
@@ -171,7 +147,10 @@ def _received(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
     for node, scope in nodes:
         if isinstance(node, ast.Attribute) and node.attr in reach.members:
             for _, home in functions_named(node, scope, reach):
-                yield from _bound(Variable("self", home), Expression(node.value, scope))
+                # An error may come out of it that leads to the object.
+                raises = any(isinstance(each, ast.Raise) for each in home.source.nodes)
+                needs = [] if raises else _new_object_in(node, scope)
+                yield from _bound(Variable("self", home), Expression(node.value, scope), *needs)
 
 
 def _managed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:

@@ -9,10 +9,12 @@ from bustriage.classification.errors import Place
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.flow.frames import frames_of
 from bustriage.classification.fingerprints.flow.origins import Origin, origins_of, within
+from bustriage.classification.fingerprints.flow.raises import Raises
 from bustriage.classification.fingerprints.flow.reach import Expression, held_by, reach_of
 from bustriage.classification.fingerprints.flow.receivers import are_related, known_classes
 from bustriage.classification.fingerprints.flow.scopes import scopes_of
-from bustriage.classification.fingerprints.flow.stores import Variable, stores_in, variable_of
+from bustriage.classification.fingerprints.flow.stores import stores_in
+from bustriage.classification.fingerprints.flow.variables import Variable, variable_of
 from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of
 
 _MOST_PARTS_APART = 3
@@ -24,10 +26,11 @@ class Trace:
         self.frames = frames_of(raised)
         self._reach = reach_of(raised.error, self.frames)
         self._stores = stores_in(self._reach)
+        self._raises = Raises(self._reach, self.frames)
         self._origins = [*map(Origin, _statements_of(raised)), *within(type(raised.error))]
         self._parts_read = defaultdict[Origin, set[object]](set)
-        self._owners_met = set[Variable | type]()
-        self._waiting_for = defaultdict[Variable | type, list[Origin]](list)
+        self._met = set[object]()
+        self._waiting_for = defaultdict[object, list[Origin]](list)
 
     def steps(self) -> Iterator[tuple[Origin, list[Origin]]]:
         """Each origin, the nearest first, with those that are one step behind it."""
@@ -44,7 +47,7 @@ class Trace:
                 yield from self._stored_in(place, origin)
                 yield from self._held_in(place, origin)
             case Expression():
-                yield from origins_of(place, origin, self._reach, self.frames)
+                yield from origins_of(place, origin, self._reach, self._raises)
             case type():
                 yield from map(Origin, _classes_beside(place))
 
@@ -52,18 +55,20 @@ class Trace:
         yield origin._replace(place=variable.additions)
         reads_a_key = isinstance(origin.part, str) and not origin.part.startswith(".")
         read = known_classes(variable.holder, self._reach)
-        for target, value, key in self._stores.get(variable._replace(holder=None), []):
-            written = known_classes(target.holder, self._reach)
-            owners = frozenset[Variable | type]()
-            if read and written:
-                if not are_related(read, written):
+        for target, value, key, needs in self._stores.get(variable.anywhere, []):
+            if variable.set_by and variable.set_by.isdisjoint(target.set_by or ()):
+                continue
+            waits_for: frozenset[object] = needs
+            if target.holder:
+                written = known_classes(target.holder, self._reach)
+                if not (read and written):
+                    waits_for = frozenset(written or [_plain(variable_of(*target.holder))])
+                elif not are_related(read, written):
                     continue
-            elif target.holder:
-                owners = frozenset(written or [_plain(variable_of(*target.holder))])
             if not variable.is_additions or (isinstance(value, Variable) and key is None):
-                yield origin._replace(place=value, owners=owners)
+                yield Origin(value, origin.part, origin.is_an_item, needs=waits_for)
             elif key in (None, origin.part) or not reads_a_key:
-                yield Origin(value, is_an_item=True, owners=owners)
+                yield Origin(value, is_an_item=True, needs=waits_for)
 
     def _held_in(self, variable: Variable, origin: Origin) -> Iterator[Origin]:
         """No call shows what a decorator or the handler was given. A string there may be the message's."""
@@ -74,20 +79,17 @@ class Trace:
             yield from (origin._replace(place=Variable(*each)) for each in self.frames.names_of(value))
 
     def _released_by(self, origin: Origin) -> list[Origin]:
-        place = origin.place
-        if not isinstance(place, Variable | type):
-            return []
-        self._owners_met.add(owner := _plain(place) if isinstance(place, Variable) else place)
-        return self._waiting_for.pop(owner, [])
+        self._met.add(place := _plain(origin.place) if isinstance(origin.place, Variable) else origin.place)
+        return self._waiting_for.pop(place, [])
 
     def _add(self, origins: Iterable[Origin]) -> None:
         """A place is read whole after a few of its parts, or the work would grow as places times parts."""
         for origin in origins:
-            if origin.owners and origin.owners.isdisjoint(self._owners_met):
-                for owner in origin.owners:
-                    self._waiting_for[owner].append(origin)
+            if origin.needs and origin.needs.isdisjoint(self._met):
+                for place in origin.needs:
+                    self._waiting_for[place].append(origin)
                 continue
-            parts = self._parts_read[whole := origin._replace(part=None, owners=frozenset())]
+            parts = self._parts_read[whole := origin._replace(part=None, needs=frozenset())]
             if None not in parts and origin.part not in parts:
                 parts.add(part := origin.part if len(parts) < _MOST_PARTS_APART else None)
                 self._origins.append(whole._replace(part=part))

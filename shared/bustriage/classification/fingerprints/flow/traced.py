@@ -4,6 +4,7 @@ import ast
 import re
 import string
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,13 +13,18 @@ from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import Template
 from bustriage.classification.fingerprints.explanations import WORD, explains, lists_explanations
 from bustriage.classification.fingerprints.flow.frames import attributes_of, part_of
+from bustriage.classification.fingerprints.flow.origins import Origin
 from bustriage.classification.fingerprints.flow.reach import Expression, held_by
 from bustriage.classification.fingerprints.flow.sentences import sentences_at
-from bustriage.classification.fingerprints.flow.stores import Variable, key_in
 from bustriage.classification.fingerprints.flow.trace import Trace, separator_in
+from bustriage.classification.fingerprints.flow.variables import Variable, key_in
 from bustriage.classification.fingerprints.templates import templates_in
 
 _ENDS_AN_ITEM = re.compile(r"[;\n] ?\Z")
+_CASES = ("lower", "upper", "title", "capitalize")
+
+# From each place to those that are one step from it.
+_Steps = defaultdict[object, list[object]]
 
 
 class Join(NamedTuple):
@@ -54,26 +60,27 @@ def traced(errors: list[Raised], text: str) -> Traced:
 
 def _trace(raised: Raised, text: str, found: Traced) -> None:
     trace = Trace(raised)
-    passed_on_to = defaultdict[object, list[object]](list)
-    is_inner: dict[Expression, bool] = {}
+    origins, passed_on_to, made_from = list[Origin](), _Steps(list), _Steps(list)
     for origin, earlier in trace.steps():
-        sentences: list[Template] = []
-        match place := origin.place:
-            case Variable():
-                held = _strings_in(part_of(trace.frames.values.get(place[:2]), origin.part))
-                found.strings |= held
-                found.joined_strings |= held if origin.is_joined else set()
-            case Expression(node):
-                sentences = sentences_at(node, is_an_item=origin.is_an_item)
-                if _separator_of(place):
-                    is_inner[place] = is_inner.get(place) or origin.is_joined
-            case str() | string.Template():
-                sentences = [*templates_in(place, text)]
-        found.sentences += sentences
-        found.items += sentences if origin.is_joined else ()
+        origins.append(origin)
         for each in earlier:
-            passed_on_to[each.place].append(place)
-    explained = _given_explanations(passed_on_to)
+            passed_on_to[each.place].append(origin.place)
+            made_from[origin.place].append(each.place)
+    recased = _reached_from([each for each in made_from if _changes_case(each)], made_from)
+    is_inner: dict[Expression, bool] = {}
+    for origin in origins:
+        place, sentences = origin.place, _sentences_of(origin, text)
+        sentences += _in_other_cases(sentences) if place in recased else ()
+        held = trace.frames.values.get(place[:2]) if isinstance(place, Variable) else None
+        strings = _strings_in(part_of(held, origin.part))
+        found.sentences += sentences
+        found.strings |= strings
+        if origin.is_joined:
+            found.items += sentences
+            found.joined_strings |= strings
+        if isinstance(place, Expression) and _separator_of(place):
+            is_inner[place] = is_inner.get(place) or origin.is_joined
+    explained = _reached_from(_explanations_among(passed_on_to), passed_on_to, _passes_on)
     found.joins += (
         Join(_separator_of(each), inner, each in explained, _names_in(each.node))
         for each, inner in is_inner.items()
@@ -81,6 +88,36 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
     kept = _strings_in([each for each in attributes_of(raised.error).values() if type(each) in (list, tuple)])
     found.strings |= kept
     found.joined_strings |= kept
+
+
+def _reached_from(
+    places: list[object], steps: _Steps, allows: Callable[[object], bool] = bool
+) -> set[object]:
+    reached = set(places)
+    # The list grows as it is read.
+    for place in places:
+        further = [each for each in steps.get(place, ()) if each not in reached and allows(each)]
+        reached.update(further)
+        places += further
+    return reached
+
+
+def _sentences_of(origin: Origin, text: str) -> list[Template]:
+    if isinstance(origin.place, Expression):
+        return [*sentences_at(origin.place.node, is_an_item=origin.is_an_item)]
+    return [*templates_in(origin.place, text)] if isinstance(origin.place, str | string.Template) else []
+
+
+def _changes_case(place: object) -> bool:
+    return isinstance(place, Expression) and getattr(place.node, "attr", "") in _CASES
+
+
+def _in_other_cases(sentences: list[Template]) -> list[Template]:
+    return [
+        tuple(each._replace(text=getattr(each.text, case)()) for each in sentence)
+        for sentence in sentences
+        for case in _CASES
+    ]
 
 
 def _strings_in(thing: Any) -> set[str]:
@@ -99,24 +136,17 @@ def _separator_of(place: Expression) -> str:
     return separator_in(place) or ""
 
 
-def _given_explanations(passed_on_to: dict[object, list[object]]) -> set[object]:
-    """The places that get one as it is, not a field of it or a sentence around it."""
+def _explanations_among(passed_on_to: _Steps) -> list[object]:
     places = [each for each in passed_on_to if explains(_field_of(each))]
     # A variable counts only if it is filled, and not if it is named `message`, which is often the input.
     filled = (
         each for place, later in passed_on_to.items() if isinstance(place, Expression) for each in later
     )
-    places += (each for each in filled if isinstance(each, Variable) and lists_explanations(each.name))
-    given = set(places)
-    # The list grows as it is read.
-    for place in places:
-        later = [each for each in passed_on_to.get(place, ()) if each not in given and _passes_on(each)]
-        given.update(later)
-        places += later
-    return given
+    return places + [each for each in filled if isinstance(each, Variable) and lists_explanations(each.name)]
 
 
 def _passes_on(place: object) -> bool:
+    """As it is: not a field of it, or a sentence around it."""
     sentences = sentences_at(place.node, is_an_item=False) if isinstance(place, Expression) else []
     has_words = any(WORD.search(each.text) for sentence in sentences for each in sentence)
     return not has_words and not _field_of(place)

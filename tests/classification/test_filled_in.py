@@ -438,6 +438,17 @@ class Lazy:
         raise RuntimeError("Not set up")
 
 
+def test_a_value_may_have_the_colon_that_follows_it():
+    def fingerprint_of(product, reason):
+        with pytest.raises(MessageProcessingError) as caught:
+            raise MessageProcessingError(RULE, f"Could not list {product}: {reason}")
+        return classify(caught.value).fingerprint
+
+    plain = fingerprint_of("table", "quota exceeded")
+    assert fingerprint_of("kit: large", "quota exceeded") == plain
+    assert fingerprint_of("table", "large: quota exceeded") != plain
+
+
 def test_a_lazy_object_that_the_raise_names_is_not_woken(monkeypatch):
     monkeypatch.setitem(globals(), "SETTINGS", Lazy())
     with pytest.raises(MessageProcessingError) as caught:

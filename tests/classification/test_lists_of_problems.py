@@ -408,6 +408,37 @@ def test_a_fields_name_in_a_sentence_counts_beside_a_code():
     assert fingerprint(fail, "buyer") == fingerprint(fail, "seller") != fingerprint(fail, "Buyer")
 
 
+def numbered(errors):
+    raise MessageProcessingError(
+        INVALID, "Failed:\n" + "\n".join(f"{i}. {t}" for i, t in enumerate(errors, 1))
+    )
+
+
+def with_closing_words(errors):
+    raise MessageProcessingError(INVALID, f"Cannot book: {'; '.join(errors)}. Please amend the request.")
+
+
+def by_line(errors):
+    lines = [f"line {at}: {error}" for at, error in enumerate(errors)]
+    raise ValueError("Booking failed: " + "; ".join(lines))
+
+
+@pytest.mark.parametrize("fail", [numbered, with_closing_words, by_line])
+def test_a_servers_explanations_count_whatever_is_put_around_them(fail):
+    lists = [["quota exceeded"], ["account suspended"], ["quota exceeded", "account suspended"]]
+    assert len({fingerprint(fail, each) for each in lists}) == 3
+    assert fingerprint(fail, lists[2]) == fingerprint(fail, lists[2][::-1] * 60)
+
+
+@pytest.mark.parametrize("fail", [numbered, with_closing_words, by_line])
+def test_so_do_the_apps_sentences_whatever_their_values(fail):
+    def book(rooms):
+        fail([f"Room {room} is booked" for room in rooms])
+
+    orders = [["rope"], ["Okafor", "rope"], ["St. Mary"], ["kit: large", "rope"], *LONG_ORDERS]
+    assert len({fingerprint(book, rooms) for rooms in orders}) == 1
+
+
 def test_a_plural_is_the_same_sentence():
     def fail(products):
         text = f"Unsold products: {', '.join(products)}" if products[1:] else f"Unsold product: {products[0]}"

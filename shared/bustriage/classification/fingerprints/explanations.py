@@ -37,6 +37,8 @@ _DEMAND = re.compile(r"""['"`]? (?:must|should|is (?:required|missing))\b""")
 _SENTENCE_STOPS = re.compile(r"""[^\w\s'"`]\s*['"`]?$""")
 _SENTENCE_GOES_ON = re.compile(r"""['"`]? \w""")
 _LAST_WORD = re.compile(r"([^\W\d]+)\W*$")
+# Not what separates items. Nor a hyphen or slash with no space, which a name or path needs.
+_PUNCTUATION = re.compile(r" ?[^\w\s,;|•]+ ")
 
 
 def without_data(text: str, before: Wording, after: str) -> str:
@@ -70,6 +72,10 @@ def explains(variable: str) -> bool:
 
 def lists_explanations(variable: str) -> bool:
     return any(map(_LISTS_EXPLANATIONS.fullmatch, words_in(variable)[-1:]))
+
+
+def is_punctuation(text: str) -> bool:
+    return bool(_PUNCTUATION.fullmatch(text))
 
 
 def is_long(text: str) -> bool:

@@ -2,12 +2,14 @@
 
 import re
 from functools import partial
+from itertools import chain
 
 from bustriage.classification.error_text import safe_text
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import Template, Wording
-from bustriage.classification.fingerprints.explanations import WORD, is_long, without_data
+from bustriage.classification.fingerprints.explanations import WORD, is_long, is_punctuation, without_data
 from bustriage.classification.fingerprints.flow.traced import traced
+from bustriage.classification.fingerprints.held_strings import with_plain_values
 from bustriage.classification.fingerprints.item_ends import on_separate_lines, with_marks
 from bustriage.classification.fingerprints.problem_lists import kinds_of_problem, list_behind, list_in
 from bustriage.classification.fingerprints.templates import templates_of
@@ -28,8 +30,12 @@ def without_filled_in(raised: Raised, limit: int, outer: Raised) -> str:
     while len(errors) < _QUOTED_ERRORS and (quoted := _quoted_by(errors[-1])):
         errors.append(quoted)
     groups = [group for each in errors for group in templates_of(each, text)]
-    if kinds := _kinds_in_a_list(errors, text, limit, [each for group in groups for each in group]):
+    templates = [each for group in groups for each in group]
+    if kinds := _kinds_in_a_list(errors, text, limit, templates):
         return kinds
+    if any(is_punctuation(each.text) and text.count(each.text) > 1 for each in chain(*templates)):
+        plain = partial(with_plain_values, traced=traced(errors, text))
+        text = _MASKED.sub("[]", safe_text(raised, limit, plain))
     if (wording := _wording_alone(text, groups)) is None and raised.get("is_stated") is True:
         wording = _wording_alone(text, [[_template_around_names(text)]])
     return wording or text

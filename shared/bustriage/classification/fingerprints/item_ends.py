@@ -1,9 +1,10 @@
 """Finds where the items of a joined list end, which its separator alone does not show."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from bustriage.classification.fingerprints.flow.traced import Traced
+from bustriage.classification.fingerprints.held_strings import found_in, spans_of, with_plain_values
 from bustriage.redaction.text import MAX_TEXT
 
 # Redaction puts a text on one line, so a mark stands in for a line break until then.
@@ -11,7 +12,6 @@ _MARK = " ¶\n"
 _MARKS = re.compile(" ?¶(?: ¶)* ?")
 # Unlike a comma, these are rare in a value, so they end an item unless it is seen to go on.
 _CLEAR_SEPARATORS = ";|•\n"
-_LONGEST_ITEM = 500
 
 
 def with_marks(text: str, separator: str, traced: Traced) -> str:
@@ -20,7 +20,7 @@ def with_marks(text: str, separator: str, traced: Traced) -> str:
     separators = [each.separator for each in traced.joins]
     separator = separator or next(iter(separators), "")
     values, items = _values_in(text, separator, traced), _items_in(text, traced)
-    spans = [*_spans_of(values | items, text)]
+    spans = [*spans_of(values | items, text)]
     clear = _clear_among([separator, *separators] if separator else _CLEAR_SEPARATORS)
     within = {at for start, end in spans for at in range(start, end)}
     ends = {at + 1 for at, each in enumerate(text) if each in clear and at not in within}
@@ -31,7 +31,8 @@ def with_marks(text: str, separator: str, traced: Traced) -> str:
             if is_used_once or text[start:end] not in values:
                 ends.update([start] if text.endswith(separator, 0, start) else ())
                 ends.update([end + len(separator)] if text.startswith(separator, end) else ())
-    marked = "".join(_MARK + each if at in ends else each for at, each in enumerate(text))
+    plain = with_plain_values(text, traced)
+    marked = "".join(_MARK + each if at in ends else each for at, each in enumerate(plain))
     # A word such as "and" would count as part of the item before it.
     return marked.replace(separator + _MARK, _MARK) if separator.strip().isalpha() else marked
 
@@ -43,32 +44,14 @@ def on_separate_lines(marked: str) -> str:
 def _values_in(text: str, separator: str, traced: Traced) -> set[str]:
     """A string with one of the app's sentences in it is no value, and may be a whole list."""
     wordings = {each.text.strip() for sentence in traced.sentences for each in sentence}
-    wordings = _found_in(text, wordings - {separator.strip()})
-    return {each for each in _found_in(text, traced.strings) if not any(part in each for part in wordings)}
+    wordings = found_in(text, wordings - {separator.strip()})
+    return {each for each in found_in(text, traced.strings) if not any(part in each for part in wordings)}
 
 
 def _items_in(text: str, traced: Traced) -> set[str]:
     are_lists = _clear_among(each.separator for each in traced.joins if each.is_inner)
-    return set() if are_lists else _found_in(text, traced.joined_strings)
+    return set() if are_lists else found_in(text, traced.joined_strings)
 
 
 def _clear_among(separators: Iterable[str]) -> set[str]:
     return set("".join(separators)).intersection(_CLEAR_SEPARATORS)
-
-
-def _found_in(text: str, strings: set[str]) -> set[str]:
-    short = (each for each in strings if len(each) <= _LONGEST_ITEM)
-    return {each for each in short if each.strip(f" {_CLEAR_SEPARATORS}") and each in text}
-
-
-def _spans_of(strings: set[str], text: str) -> Iterator[tuple[int, int]]:
-    """From left to right, and not within a word. Of two that start together, the longer wins."""
-    lengths = sorted(set(map(len, strings)), reverse=True)
-    reached = 0
-    for start in range(len(text)):
-        if start < reached or text[start - 1 : start].isalnum():
-            continue
-        for end in (start + length for length in lengths if start + length <= len(text)):
-            if not text[end : end + 1].isalnum() and text[start:end] in strings:
-                yield start, (reached := end)
-                break

@@ -21,7 +21,7 @@ class _Phrase(NamedTuple):
     # Names the variable, if its sentence starts with a value.
     opening: Wording | None = None
     is_last: bool = True
-    # Wordings of its sentence that redaction has taken for names.
+    # Wordings of its sentence that redaction has taken for names, or has cut off.
     masked: tuple[str, ...] = ()
 
 
@@ -41,7 +41,7 @@ def list_in(templates: Iterable[Template]) -> Wording | None:
 def list_behind(text: str, traced: Traced) -> Wording | None:
     """Where it is joined, if the text has one of its sentences."""
     worded = (each for each in traced.items if _words_of(each) - _LINKS)
-    if traced.joins and any(_phrases_of(each, text, "") for each in worded):
+    if traced.joins and any(_phrases_of(each, text, "", Wording("")) for each in worded):
         return Wording("", is_list=True, separator=traced.joins[0].separator)
     return None
 
@@ -57,7 +57,7 @@ def kinds_of_problem(text: str, unredacted: str, traced: Traced, joined: Wording
 
     text, joined = _HOW_MANY_MORE.sub("", text), renamed(joined)
     telling = dict.fromkeys(filter(_is_telling, traced.sentences))
-    sentences = [_phrases_of(tuple(map(renamed, each)), text, unredacted) for each in telling]
+    sentences = [_phrases_of(tuple(map(renamed, each)), text, unredacted, joined) for each in telling]
     phrases: dict[str, _Phrase] = {}
     for phrase in chain(*sentences):
         phrases.setdefault(phrase.wording.text, phrase)
@@ -89,15 +89,19 @@ def kinds_of_problem(text: str, unredacted: str, traced: Traced, joined: Wording
 def _wordings_by_sentence(
     found: list[tuple[_Phrase, int, int]], sentences: list[list[_Phrase]], text: str
 ) -> list[list[str]]:
-    kinds: list[list[str]] = []
+    rows: list[list[str]] = []
     in_a_row = {(one.wording.text, other.wording.text) for each in sentences for one, other in pairwise(each)}
     before, reached = "", 0
     for phrase, start, end in found:
         if (before, phrase.wording.text) not in in_a_row or "\n" in text[reached:start]:
-            kinds.append([])
-        kinds[-1] += (phrase.wording.text, *phrase.masked)
+            rows.append([])
+        rows[-1].append(phrase.wording.text)
         before, reached = phrase.wording.text, end
-    return kinds
+    # A mask may have taken a wording from one item, and a list stands between those of its sentence.
+    wholes = [
+        [text for each in sentence for text in (each.wording.text, *each.masked)] for sentence in sentences
+    ]
+    return [min((each for each in wholes if {*row} <= {*each}), key=len, default=row) for row in rows]
 
 
 def _is_telling(sentence: Template) -> bool:
@@ -110,18 +114,20 @@ def _words_of(sentence: Template) -> set[str]:
     return {word for each in sentence for word in _LETTERS.findall(each.text)}
 
 
-def _phrases_of(sentence: Template, text: str, unredacted: str) -> list[_Phrase]:
+def _phrases_of(sentence: Template, text: str, unredacted: str, joined: Wording) -> list[_Phrase]:
     """Nothing, unless the text has the whole sentence."""
     # A lone "s" makes a plural, and a lone ";" ends an item.
     wordings = [each for each in sentence if each.text.strip() not in ("", "s", ";")]
-    masked = tuple(each.text for each in wordings if _is_masked(each, text, unredacted))
+    opens_the_list = [each.is_list and each.text == joined.text for each in wordings]
+    cut_off = wordings[opens_the_list.index(True) + 1 :] if any(opens_the_list) and text.endswith("…") else []
+    masked = tuple(each.text for each in wordings if each in cut_off or _is_masked(each, text, unredacted))
     wordings = [each for each in wordings if each.text not in masked]
     if not wordings or not all(_is_in(each, text) for each in wordings):
         return []
     values_first = [each for each in sentence[: sentence.index(wordings[0])] if each.variable]
     opening = values_first[-1] if values_first else Wording("")
     has_an_opening = (values_first or wordings[0].text.startswith(" ")) and not opening.is_list
-    phrases = [_Phrase(each, is_last=False) for each in wordings[:-1]]
+    phrases = [_Phrase(each, is_last=each.is_list and each.text == joined.text) for each in wordings[:-1]]
     last = wordings[-1]
     # A placeholder may have no name.
     if last is not sentence[-1] and not last.variable:

@@ -1,8 +1,9 @@
 """What the variables of the app's functions held when the error passed through them."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import suppress
-from types import MemberDescriptorType
+from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any, NamedTuple
 
 from bustriage.classification.findings import Raised
@@ -25,6 +26,9 @@ class Frames(NamedTuple):
                     if not any("__getattr__" in vars(base) for base in type(each).__mro__):
                         yield (path, scope), each if is_a_class(each) else type(each)
 
+    def value_of(self, name: str, scope: Scope | None) -> Any:
+        return self.values.get((name, scope))
+
     def names_of(self, value: Any) -> list[tuple[str, Scope | None]]:
         return [name for name, each in self.values.items() if each is value]
 
@@ -46,7 +50,8 @@ def attributes_of(thing: Any) -> dict[str, Any]:
         if type(member) is MemberDescriptorType:
             with suppress(AttributeError):
                 found[name] = member.__get__(thing)
-    with suppress(AttributeError):
+    # A lazy object may have a property of that name.
+    if type(inspect.getattr_static(thing, "__dict__", None)) is GetSetDescriptorType:
         found |= object.__getattribute__(thing, "__dict__")
     return found
 

@@ -81,7 +81,10 @@ class Raises:
             yield from (_Code(*each) for each in self._in(Variable(BLOCKS, scope)))
         elif isinstance(node, ast.Name | ast.Attribute):
             variable = variable_of(node, scope)
-            things = [scope.look_up(node), self._frames.values.get(variable[:2]) if is_run else None]
+            things = [
+                scope.look_up(node),
+                self._frames.value_of(variable.name, variable.scope) if is_run else None,
+            ]
             functions = [*functions_named(node, scope, self._reach), *functions_in(things)]
             for kind in dict.fromkeys(each if is_a_class(each) else type(each) for each in held_by(things)):
                 functions += self._methods_of(kind)

@@ -72,7 +72,7 @@ class Trace:
 
     def _held_in(self, variable: Variable, origin: Origin) -> Iterator[Origin]:
         """No call shows what a decorator or the handler was given. A string there may be the message's."""
-        if variable.is_additions or (value := self.frames.values.get(variable[:2])) is None:
+        if variable.is_additions or (value := self.frames.value_of(variable.name, variable.scope)) is None:
             return
         yield from (each for each in within(value, origin.part) if not isinstance(each.place, str))
         if is_the_apps(type(value).__module__):

@@ -11,7 +11,12 @@ from typing import Any, NamedTuple
 
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import Template
-from bustriage.classification.fingerprints.explanations import WORD, explains, lists_explanations
+from bustriage.classification.fingerprints.explanations import (
+    WORD,
+    explains,
+    is_punctuation,
+    lists_explanations,
+)
 from bustriage.classification.fingerprints.flow.frames import attributes_of, part_of
 from bustriage.classification.fingerprints.flow.origins import Origin
 from bustriage.classification.fingerprints.flow.reach import Expression, held_by
@@ -67,11 +72,14 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
             passed_on_to[each.place].append(origin.place)
             made_from[origin.place].append(each.place)
     recased = _reached_from([each for each in made_from if _changes_case(each)], made_from)
+    explained = _reached_from(_explanations_among(passed_on_to), passed_on_to, _passes_on)
     is_inner: dict[Expression, bool] = {}
     for origin in origins:
-        place, sentences = origin.place, _sentences_of(origin, text)
+        place = origin.place
+        explaining = {_name_of(each) for each in made_from.get(place, ()) if each in explained}
+        sentences = [_with_explanations(each, explaining) for each in _sentences_of(origin, text)]
         sentences += _in_other_cases(sentences) if place in recased else ()
-        held = trace.frames.values.get(place[:2]) if isinstance(place, Variable) else None
+        held = trace.frames.value_of(place.name, place.scope) if isinstance(place, Variable) else None
         strings = _strings_in(part_of(held, origin.part))
         found.sentences += sentences
         found.strings |= strings
@@ -80,7 +88,6 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
             found.joined_strings |= strings
         if isinstance(place, Expression) and _separator_of(place):
             is_inner[place] = is_inner.get(place) or origin.is_joined
-    explained = _reached_from(_explanations_among(passed_on_to), passed_on_to, _passes_on)
     found.joins += (
         Join(_separator_of(each), inner, each in explained, _names_in(each.node))
         for each, inner in is_inner.items()
@@ -106,6 +113,20 @@ def _sentences_of(origin: Origin, text: str) -> list[Template]:
     if isinstance(origin.place, Expression):
         return [*sentences_at(origin.place.node, is_an_item=origin.is_an_item)]
     return [*templates_in(origin.place, text)] if isinstance(origin.place, str | string.Template) else []
+
+
+def _name_of(place: object) -> str | None:
+    return getattr(place.node, "id", None) if isinstance(place, Expression) else None
+
+
+def _with_explanations(sentence: Template, variables: set[str | None]) -> Template:
+    """After a word, as in `f"no stock of {each}"`, one from a list of `failures` is still a value."""
+    return tuple(
+        each._replace(variable="error")
+        if each.variable in variables and is_punctuation(each.text[-2:])
+        else each
+        for each in sentence
+    )
 
 
 def _changes_case(place: object) -> bool:
@@ -158,4 +179,5 @@ def _field_of(place: object) -> str:
         return ""
     if isinstance(place.node, ast.Attribute):
         return "" if place.node in place.scope.source.called else place.node.attr
-    return "" if (key := key_in(place.node)) is None else str(key)
+    # Of a pair, such as a number or key with its item, the explanation is the second.
+    return "" if (key := key_in(place.node)) in (None, 1) else str(key)

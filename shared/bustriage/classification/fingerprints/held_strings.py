@@ -1,0 +1,51 @@
+"""Finds the strings that the frames hold in an error's text, before it is redacted."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from bustriage.classification.fingerprints.bytecode import Wording
+from bustriage.classification.fingerprints.explanations import WORD, explains, is_punctuation
+from bustriage.classification.fingerprints.flow.traced import Traced
+
+_LONGEST = 500
+
+
+def with_plain_values(text: str, traced: Traced) -> str:
+    """Blanks the punctuation in a value that could be taken for a sentence's own. The length stays."""
+    wordings = {each for sentence in traced.sentences for each in sentence if each.text in text}
+    marks = {each.text for each in wordings if is_punctuation(each.text)}
+    worded = {each.text for each in wordings if WORD.search(each.text)}
+    pairs = [each for sentence in traced.sentences for each in pairwise([*sentence, Wording("")])]
+    slots = {(one.text, other.text) for one, other in pairs if _takes_a_value(one)}
+    before, after = (tuple(worded.intersection(side)) for side in zip(("", ""), *slots, strict=True))
+    # What has not gone into the join may have come out of it.
+    held = found_in(text, traced.joined_strings if traced.joins else traced.strings)
+    values = {each for each in held if not any(part in each for part in worded)}
+    for start, end in [*spans_of(values, text)]:
+        if text.endswith(before, 0, start) or text.startswith(after, end):
+            value = text[start:end]
+            for mark in sorted(marks):
+                value = value.replace(mark, " " * len(mark))
+            text = text[:start] + value + text[end:]
+    return text
+
+
+def _takes_a_value(wording: Wording) -> bool:
+    return bool(wording.variable) and not wording.is_list and not explains(wording.variable)
+
+
+def found_in(text: str, strings: set[str]) -> set[str]:
+    return {each for each in strings if len(each) <= _LONGEST and each.strip(" ;|•\n") and each in text}
+
+
+def spans_of(strings: set[str], text: str) -> Iterator[tuple[int, int]]:
+    """From left to right, and not within a word. Of two that start together, the longer wins."""
+    lengths = sorted(set(map(len, strings)), reverse=True)
+    reached = 0
+    for start in range(len(text)):
+        if start < reached or text[start - 1 : start].isalnum():
+            continue
+        for end in (start + length for length in lengths if start + length <= len(text)):
+            if not text[end : end + 1].isalnum() and text[start:end] in strings:
+                yield start, (reached := end)
+                break

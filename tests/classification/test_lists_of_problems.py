@@ -11,6 +11,7 @@ INVALID = Category.PERMANENT_VALIDATION
 ORDERS = [["hammer"], ["table"], ["iPhone 15"], ["hammer", "chair"], ["gift_card", "saw", "table"]]
 # These are cut at different places, for their length.
 LONG_ORDERS = [[product] * 200 for product in ("saw", "chair", "hammer", "blanket")]
+BOOKED = "Room {} is booked"
 PARTS = ["address", "city", "country", "street", "region", "method", "date", "note", "code"]
 FROM_A_SERVER = [f"bad {kind}_{part}" for kind in ("billing", "shipping", "return") for part in PARTS]
 
@@ -418,24 +419,35 @@ def with_closing_words(errors):
     raise MessageProcessingError(INVALID, f"Cannot book: {'; '.join(errors)}. Please amend the request.")
 
 
+def with_closing_words_added(errors):
+    raise ValueError("Cannot book because " + " and ".join(errors) + ", please amend")
+
+
 def by_line(errors):
     lines = [f"line {at}: {error}" for at, error in enumerate(errors)]
     raise ValueError("Booking failed: " + "; ".join(lines))
 
 
-@pytest.mark.parametrize("fail", [numbered, with_closing_words, by_line])
+@pytest.mark.parametrize("fail", [numbered, with_closing_words, with_closing_words_added, by_line])
 def test_a_servers_explanations_count_whatever_is_put_around_them(fail):
     lists = [["quota exceeded"], ["account suspended"], ["quota exceeded", "account suspended"]]
     assert len({fingerprint(fail, each) for each in lists}) == 3
-    assert fingerprint(fail, lists[2]) == fingerprint(fail, lists[2][::-1] * 60)
+    assert fingerprint(fail, lists[2]) == fingerprint(fail, lists[2][::-1] * 600)
 
 
-@pytest.mark.parametrize("fail", [numbered, with_closing_words, by_line])
+@pytest.mark.parametrize("fail", [numbered, with_closing_words, with_closing_words_added, by_line])
 def test_so_do_the_apps_sentences_whatever_their_values(fail):
     def book(rooms):
-        fail([f"Room {room} is booked" for room in rooms])
+        fail([BOOKED.format(room) for room in rooms])
 
-    orders = [["rope"], ["Okafor", "rope"], ["St. Mary"], ["kit: large", "rope"], *LONG_ORDERS]
+    orders = [
+        ["rope"],
+        ["Okafor", "rope"],
+        ["saw", "winter garden set"],
+        ["St. Mary"],
+        ["kit: large", "rope"],
+        *LONG_ORDERS,
+    ]
     assert len({fingerprint(book, rooms) for rooms in orders}) == 1
 
 

@@ -14,7 +14,7 @@ from bustriage.classification.fingerprints.item_ends import on_separate_lines, w
 from bustriage.classification.fingerprints.problem_lists import kinds_of_problem, list_behind, list_in
 from bustriage.classification.fingerprints.templates import templates_of
 from bustriage.classification.fingerprints.wording_patterns import patterns_of
-from bustriage.redaction.text import MASK, text_of
+from bustriage.redaction.text import MASK, MAX_TEXT, text_of
 from bustriage.redaction.values.own_wording import own_wording
 from bustriage.redaction.vocabulary import is_plain
 
@@ -31,7 +31,7 @@ def without_filled_in(raised: Raised, limit: int, outer: Raised) -> str:
         errors.append(quoted)
     groups = [group for each in errors for group in templates_of(each, text)]
     templates = [each for group in groups for each in group]
-    if kinds := _kinds_in_a_list(errors, text, limit, templates):
+    if kinds := _kinds_in_a_list(errors, text, templates):
         return kinds
     if any(is_punctuation(each.text) and text.count(each.text) > 1 for each in chain(*templates)):
         plain = partial(with_plain_values, traced=traced(errors, text))
@@ -41,15 +41,23 @@ def without_filled_in(raised: Raised, limit: int, outer: Raised) -> str:
     return wording or text
 
 
-def _kinds_in_a_list(errors: list[Raised], text: str, limit: int, templates: list[Template]) -> str | None:
+def _kinds_in_a_list(errors: list[Raised], text: str, templates: list[Template]) -> str | None:
     joined = list_in(templates)
     if not joined and not _is_worded_elsewhere(text, templates):
         return None
     found = traced(errors, text)
     if not (joined := joined or list_behind(text, found)):
         return None
-    marked = safe_text(errors[0], limit, partial(with_marks, separator=joined.separator, traced=found))
+    marking = partial(with_marks, separator=joined.separator, traced=found, whole=_uncut_text_of(errors[0]))
+    marked = safe_text(errors[0], MAX_TEXT, marking)
     return kinds_of_problem(on_separate_lines(_MASKED.sub("[]", marked)), errors[0].text, found, joined)
+
+
+def _uncut_text_of(raised: Raised) -> str:
+    text, stored = raised.text, raised.get("message", "args.0")
+    if len(text) <= MAX_TEXT:
+        return text
+    return stored if type(stored) is str and stored.startswith(text) else ""
 
 
 def _is_worded_elsewhere(text: str, templates: list[Template]) -> bool:

@@ -8,6 +8,7 @@ from bustriage.classification.fingerprints.explanations import WORD, explains, i
 from bustriage.classification.fingerprints.flow.traced import Traced
 
 _LONGEST = 500
+_END = Wording("")
 
 
 def with_plain_values(text: str, traced: Traced) -> str:
@@ -15,8 +16,8 @@ def with_plain_values(text: str, traced: Traced) -> str:
     wordings = {each for sentence in traced.sentences for each in sentence if each.text in text}
     marks = {each.text for each in wordings if is_punctuation(each.text)}
     worded = {each.text for each in wordings if WORD.search(each.text)}
-    pairs = [each for sentence in traced.sentences for each in pairwise([*sentence, Wording("")])]
-    slots = {(one.text, other.text) for one, other in pairs if _takes_a_value(one)}
+    pairs = [each for sentence in traced.sentences for each in pairwise([*sentence, _END])]
+    slots = {(one.text, other.text) for one, other in pairs if _takes_a_value(one, other)}
     before, after = (tuple(worded.intersection(side)) for side in zip(("", ""), *slots, strict=True))
     # What has not gone into the join may have come out of it.
     held = found_in(text, traced.joined_strings if traced.joins else traced.strings)
@@ -30,8 +31,10 @@ def with_plain_values(text: str, traced: Traced) -> str:
     return text
 
 
-def _takes_a_value(wording: Wording) -> bool:
-    return bool(wording.variable) and not wording.is_list and not explains(wording.variable)
+def _takes_a_value(wording: Wording, following: Wording) -> bool:
+    # A placeholder may have no name.
+    has_room = bool(wording.variable or (wording.text and following is not _END))
+    return has_room and not wording.is_list and not explains(wording.variable)
 
 
 def found_in(text: str, strings: set[str]) -> set[str]:

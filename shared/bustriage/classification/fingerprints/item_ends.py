@@ -12,13 +12,18 @@ _MARK = " ¶\n"
 _MARKS = re.compile(" ?¶(?: ¶)* ?")
 # Unlike a comma, these are rare in a value, so they end an item unless it is seen to go on.
 _CLEAR_SEPARATORS = ";|•\n"
+# How many characters of a long text are read.
+_START, _END = 3500, 500
 
 
-def with_marks(text: str, separator: str, traced: Traced) -> str:
-    """`text` is not yet redacted, so the strings that the frames hold can be found in it."""
-    text = text[:MAX_TEXT].replace("¶", "?")
+def with_marks(text: str, separator: str, traced: Traced, whole: str) -> str:
+    """`text` is not yet redacted, so the strings that the frames hold can be found in it.
+
+    It may have been cut. `whole` has not, and is empty if that cannot be had.
+    """
     separators = [each.separator for each in traced.joins]
     separator = separator or next(iter(separators), "")
+    text = _without_the_middle(text, separator, whole)[:MAX_TEXT].replace("¶", "?")
     values, items = _values_in(text, separator, traced), _items_in(text, traced)
     spans = [*spans_of(values | items, text)]
     clear = _clear_among([separator, *separators] if separator else _CLEAR_SEPARATORS)
@@ -39,6 +44,14 @@ def with_marks(text: str, separator: str, traced: Traced) -> str:
 
 def on_separate_lines(marked: str) -> str:
     return _MARKS.sub("\n", marked)
+
+
+def _without_the_middle(text: str, separator: str, whole: str) -> str:
+    """Words may follow a long list, which a cut at the end would take."""
+    if len(text) <= _START + _END or not separator or separator not in text[:_START]:
+        return text
+    start, end = text[:_START].rpartition(separator)[0], whole[-_END:].partition(separator)[2]
+    return start + separator + end if end else start
 
 
 def _values_in(text: str, separator: str, traced: Traced) -> set[str]:

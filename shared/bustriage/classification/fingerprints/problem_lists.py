@@ -21,7 +21,9 @@ class _Phrase(NamedTuple):
     # Names the variable, if its sentence starts with a value.
     opening: Wording | None = None
     is_last: bool = True
-    # Wordings of its sentence that redaction has taken for names, or has cut off.
+    # The wording before it, in its sentence, may be taken for one.
+    follows_a_name: bool = False
+    # Wordings of its sentence that redaction has taken for names.
     masked: tuple[str, ...] = ()
 
 
@@ -118,9 +120,7 @@ def _phrases_of(sentence: Template, text: str, unredacted: str, joined: Wording)
     """Nothing, unless the text has the whole sentence."""
     # A lone "s" makes a plural, and a lone ";" ends an item.
     wordings = [each for each in sentence if each.text.strip() not in ("", "s", ";")]
-    opens_the_list = [each.is_list and each.text == joined.text for each in wordings]
-    cut_off = wordings[opens_the_list.index(True) + 1 :] if any(opens_the_list) and text.endswith("…") else []
-    masked = tuple(each.text for each in wordings if each in cut_off or _is_masked(each, text, unredacted))
+    masked = tuple(each.text for each in wordings if _is_masked(each, text, unredacted))
     wordings = [each for each in wordings if each.text not in masked]
     if not wordings or not all(_is_in(each, text) for each in wordings):
         return []
@@ -133,6 +133,8 @@ def _phrases_of(sentence: Template, text: str, unredacted: str, joined: Wording)
     if last is not sentence[-1] and not last.variable:
         last = last._replace(variable=sentence[-1].variable or "data")
     first, *rest = [*phrases, _Phrase(last, masked=masked)]
+    if rest and _LETTERS.search(first.wording.text) and may_be_in(first.wording.text, ""):
+        rest[0] = rest[0]._replace(follows_a_name=True)
     return [first._replace(opening=opening) if has_an_opening else first, *rest]
 
 
@@ -171,6 +173,9 @@ def _between(gap: str, before: _Phrase, after: _Phrase, an_item: Wording) -> Ite
     items = [each.strip(" ,;|•") for each in gap.split("\n")]
     if after.opening:
         yield without_data(items.pop(), after.opening, following)
+    # One mask may have taken the start of the next sentence and a part of its value.
+    elif after.follows_a_name and items[-1].startswith("[]"):
+        items.pop()
     if items and wording.variable:
         an_item = wording if explains(wording.variable) else an_item
         yield without_data(items.pop(0), wording, "")

@@ -12,6 +12,7 @@ ORDERS = [["hammer"], ["table"], ["iPhone 15"], ["hammer", "chair"], ["gift_card
 # These are cut at different places, for their length.
 LONG_ORDERS = [[product] * 200 for product in ("saw", "chair", "hammer", "blanket")]
 BOOKED = "Room {} is booked"
+REFUSALS = [f"line {at}: the account is closed for posting" for at in range(5000)]
 PARTS = ["address", "city", "country", "street", "region", "method", "date", "note", "code"]
 FROM_A_SERVER = [f"bad {kind}_{part}" for kind in ("billing", "shipping", "return") for part in PARTS]
 
@@ -449,6 +450,29 @@ def test_so_do_the_apps_sentences_whatever_their_values(fail):
         *LONG_ORDERS,
     ]
     assert len({fingerprint(book, rooms) for rooms in orders}) == 1
+
+
+def test_many_explanations_that_differ_in_a_number_are_one_fault():
+    def fail(count):
+        with_closing_words(REFUSALS[:count])
+
+    assert len({fingerprint(fail, count) for count in (1, 30, 45, 5000)}) == 1
+
+
+def test_a_long_list_is_not_cut_at_a_comma_within_an_item():
+    def fail(names, error):
+        raise MessageProcessingError(INVALID, "Not sent: " + ", ".join(f"{name} ({error})" for name in names))
+
+    lists = [["saw"], *([name] * 300 for name in ("saw", "chair", "hammer", "blanket", "lamp", "notebook"))]
+    assert len({fingerprint(fail, names, "refused, card expired") for names in lists}) == 1
+
+
+def test_the_app_may_cut_a_list_itself():
+    def fail(products, length):
+        errors = problems_in(products)
+        raise MessageProcessingError(INVALID, "; ".join(errors)[:length])
+
+    assert len({fingerprint(fail, ["saw"] * 50, length) for length in range(200, 220)}) == 1
 
 
 def test_a_plural_is_the_same_sentence():

@@ -46,7 +46,8 @@ def verdict(
         finding, raised = found = search.run(error)
         hashed = _fingerprint(outer, found)
     with hiding(values):
-        message, metadata = _message(outer, found), redact_fields(finding.metadata, finding.stated_fields)
+        message = shorten(_message(outer, found), MAX_MESSAGE)
+        metadata = redact_fields(finding.metadata, finding.stated_fields)
         dependency = dependency_of(raised, message, metadata)
     return Classification(
         category=finding.category,
@@ -105,4 +106,4 @@ def _message(outer: Raised, found: Found, text_of: Callable[[Raised, int], str] 
         if not why or why not in text:
             why = f"{printable(type(cause.error).__name__)}: {why}".removesuffix(": ")
             text = f"{shorten(text, MAX_MESSAGE // 2)}, caused by {why}"
-    return shorten(text, MAX_MESSAGE)
+    return text

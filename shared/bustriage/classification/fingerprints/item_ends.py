@@ -5,15 +5,14 @@ from collections.abc import Iterable
 
 from bustriage.classification.fingerprints.flow.traced import Traced
 from bustriage.classification.fingerprints.held_strings import found_in, spans_of, with_plain_values
-from bustriage.redaction.text import MAX_TEXT
 
 # Redaction puts a text on one line, so a mark stands in for a line break until then.
 _MARK = " ¶\n"
 _MARKS = re.compile(" ?¶(?: ¶)* ?")
 # Unlike a comma, these are rare in a value, so they end an item unless it is seen to go on.
 _CLEAR_SEPARATORS = ";|•\n"
-# How many characters of a long text are read.
-_START, _END = 3500, 500
+# How many characters of a long text are read, and how far past them an item is looked for.
+_START, _END, _MARGIN = 3500, 500, 500
 
 
 def with_marks(text: str, separator: str, traced: Traced, whole: str) -> str:
@@ -21,9 +20,29 @@ def with_marks(text: str, separator: str, traced: Traced, whole: str) -> str:
 
     It may have been cut. `whole` has not, and is empty if that cannot be had.
     """
+    separator = separator or next((each.separator for each in traced.joins), "")
+    if len(text) <= _START + _MARGIN:
+        return _without_a_cut_item(_marked(text, separator, traced), traced)
+    # Words may follow a long list, so its middle is left out rather than its end.
+    start = _marked(text[: _START + _MARGIN], separator, traced)[:-_MARGIN]
+    end = _marked(whole[-_END - _MARGIN :], separator, traced)[_MARGIN:]
+    between = _MARK if _MARK in start or not separator else separator
+    start, end = start.rpartition(between)[0] or start, end.partition(between)[2]
+    return _without_a_cut_item(start + between + end if end else start, traced)
+
+
+def _without_a_cut_item(marked: str, traced: Traced) -> str:
+    """The app may have cut its text to a length."""
+    before, _, last = marked.rpartition(_MARK)
+    last = last.strip().rstrip(".…")
+    is_whole = any(each.rstrip(".…") == last for each in traced.joined_strings)
+    is_cut = before and not is_whole and any(each.startswith(last) for each in traced.joined_strings)
+    return before if is_cut else marked
+
+
+def _marked(text: str, separator: str, traced: Traced) -> str:
+    text = text.replace("¶", "?")
     separators = [each.separator for each in traced.joins]
-    separator = separator or next(iter(separators), "")
-    text = _without_the_middle(text, separator, whole)[:MAX_TEXT].replace("¶", "?")
     values, items = _values_in(text, separator, traced), _items_in(text, traced)
     spans = [*spans_of(values | items, text)]
     clear = _clear_among([separator, *separators] if separator else _CLEAR_SEPARATORS)
@@ -44,14 +63,6 @@ def with_marks(text: str, separator: str, traced: Traced, whole: str) -> str:
 
 def on_separate_lines(marked: str) -> str:
     return _MARKS.sub("\n", marked)
-
-
-def _without_the_middle(text: str, separator: str, whole: str) -> str:
-    """Words may follow a long list, which a cut at the end would take."""
-    if len(text) <= _START + _END or not separator or separator not in text[:_START]:
-        return text
-    start, end = text[:_START].rpartition(separator)[0], whole[-_END:].partition(separator)[2]
-    return start + separator + end if end else start
 
 
 def _values_in(text: str, separator: str, traced: Traced) -> set[str]:

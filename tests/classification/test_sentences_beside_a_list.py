@@ -216,11 +216,11 @@ def handle(server, number):
 """,
     "in a second collector": """
 class Notes:
-    def __init__(self): self.lines = []
+    def __init__(self, level=""): self.lines = []
     def note(self, texts): self.lines.extend(texts)
 def handle(server, number):
     fatal = Notes()
-    minor = Notes()
+    minor = Notes(level="minor")
     minor.note([{}])
     fatal.note(server.errors)
     reject(fatal.lines)

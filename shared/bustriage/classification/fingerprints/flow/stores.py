@@ -137,8 +137,9 @@ def _new_object_in(method: ast.AST, scope: Scope) -> list[Variable]:
     match method:
         case ast.Attribute(ast.Name(name)) if len(scope.source.declared.get(name, ())) == 1:
             match [scope.source.parents[each] for each in scope.source.targets.get(name, ())]:
-                case [ast.Assign(value=ast.Call(kind, [], []))] if is_a_class(scope.look_up(kind)):
-                    return [Variable(name, scope)]
+                case [ast.Assign(value=ast.Call(kind, given, named))] if is_a_class(scope.look_up(kind)):
+                    if all(isinstance(each, ast.Constant) for each in (*given, *(n.value for n in named))):
+                        return [Variable(name, scope)]
     return []
 
 

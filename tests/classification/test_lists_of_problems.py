@@ -475,6 +475,16 @@ def test_the_app_may_cut_a_list_itself():
     assert len({fingerprint(fail, ["saw"] * 50, length) for length in range(200, 220)}) == 1
 
 
+def test_a_huge_list_may_be_quoted_by_another_error():
+    def fail(products):
+        try:
+            with_no_opening(products)
+        except ValueError as error:
+            raise MessageProcessingError(INVALID, f"Booking failed: {error}") from error
+
+    assert fingerprint(fail, ["saw"] * 2000) == fingerprint(fail, ["table"])
+
+
 def test_a_plural_is_the_same_sentence():
     def fail(products):
         text = f"Unsold products: {', '.join(products)}" if products[1:] else f"Unsold product: {products[0]}"

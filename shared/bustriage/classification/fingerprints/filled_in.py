@@ -7,9 +7,10 @@ from itertools import chain
 from bustriage.classification.error_text import safe_text
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import Template, Wording
+from bustriage.classification.fingerprints.distant_joins import may_be_joined
 from bustriage.classification.fingerprints.explanations import WORD, is_long, is_punctuation, without_data
 from bustriage.classification.fingerprints.flow.traced import traced
-from bustriage.classification.fingerprints.held_strings import with_plain_values
+from bustriage.classification.fingerprints.held_strings import strings_at_the_raise, with_plain_values
 from bustriage.classification.fingerprints.item_ends import on_separate_lines, with_marks
 from bustriage.classification.fingerprints.problem_lists import kinds_of_problem, list_behind, list_in
 from bustriage.classification.fingerprints.templates import templates_of
@@ -34,7 +35,7 @@ def without_filled_in(raised: Raised, limit: int, outer: Raised) -> str:
     if kinds := _kinds_in_a_list(errors, text, templates):
         return kinds
     if any(is_punctuation(each.text) and text.count(each.text) > 1 for each in chain(*templates)):
-        plain = partial(with_plain_values, traced=traced(errors, text))
+        plain = partial(with_plain_values, sentences=templates, strings=strings_at_the_raise(raised))
         text = _MASKED.sub("[]", safe_text(raised, limit, plain))
     if (wording := _wording_alone(text, groups)) is None and raised.get("is_stated") is True:
         wording = _wording_alone(text, [[_template_around_names(text)]])
@@ -43,7 +44,7 @@ def without_filled_in(raised: Raised, limit: int, outer: Raised) -> str:
 
 def _kinds_in_a_list(errors: list[Raised], text: str, templates: list[Template]) -> str | None:
     joined = list_in(templates)
-    if not joined and not _is_worded_elsewhere(text, templates):
+    if not joined and not (any(map(may_be_joined, errors)) and _is_worded_elsewhere(text, templates)):
         return None
     found = traced(errors, text)
     if not (joined := joined or list_behind(text, found)):
@@ -61,7 +62,7 @@ def _uncut_text_of(raised: Raised) -> str:
 
 
 def _is_worded_elsewhere(text: str, templates: list[Template]) -> bool:
-    """Whether what is filled in has words from the app's source. This is far quicker than tracing."""
+    """Whether what is filled in has words from the app's source."""
     if not any(each.variable for template in templates for each in template):
         return False
     known = " ".join(each.text for each in templates[0])
@@ -70,7 +71,9 @@ def _is_worded_elsewhere(text: str, templates: list[Template]) -> bool:
 
 def _quoted_by(raised: Raised) -> Raised | None:
     behind = raised.get("__cause__", "__context__")
-    return Raised(behind, raised.now) if behind is not None and text_of(behind) in raised.text else None
+    # The two texts may have been cut at different places.
+    is_quoted = behind is not None and text_of(behind)[: MAX_TEXT // 2] in raised.text
+    return Raised(behind, raised.now) if is_quoted else None
 
 
 def _wording_alone(text: str, groups: list[list[Template]]) -> str | None:

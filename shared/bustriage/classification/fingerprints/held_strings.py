@@ -3,25 +3,35 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from bustriage.classification.fingerprints.bytecode import Wording
+from bustriage.classification.findings import Raised
+from bustriage.classification.fingerprints.bytecode import Template, Wording, statement_at
 from bustriage.classification.fingerprints.explanations import WORD, explains, is_punctuation
-from bustriage.classification.fingerprints.flow.traced import Traced
+from bustriage.classification.fingerprints.flow.reach import strings_in
 
 _LONGEST = 500
 _END = Wording("")
 
 
-def with_plain_values(text: str, traced: Traced) -> str:
+def strings_at_the_raise(raised: Raised) -> set[str]:
+    """Those in the variables that it names."""
+    return strings_in(
+        [
+            frame.f_locals.get(name)
+            for frame, line in raised.application_frames()[-1:]
+            for name in statement_at(frame.f_code, line, "RAISE_VARARGS").names
+        ]
+    )
+
+
+def with_plain_values(text: str, sentences: list[Template], strings: set[str]) -> str:
     """Blanks the punctuation in a value that could be taken for a sentence's own. The length stays."""
-    wordings = {each for sentence in traced.sentences for each in sentence if each.text in text}
+    wordings = {each for sentence in sentences for each in sentence if each.text in text}
     marks = {each.text for each in wordings if is_punctuation(each.text)}
     worded = {each.text for each in wordings if WORD.search(each.text)}
-    pairs = [each for sentence in traced.sentences for each in pairwise([*sentence, _END])]
+    pairs = [each for sentence in sentences for each in pairwise([*sentence, _END])]
     slots = {(one.text, other.text) for one, other in pairs if _takes_a_value(one, other)}
     before, after = (tuple(worded.intersection(side)) for side in zip(("", ""), *slots, strict=True))
-    # What has not gone into the join may have come out of it.
-    held = found_in(text, traced.joined_strings if traced.joins else traced.strings)
-    values = {each for each in held if not any(part in each for part in worded)}
+    values = {each for each in found_in(text, strings) if not any(part in each for part in worded)}
     for start, end in [*spans_of(values, text)]:
         if text.endswith(before, 0, start) or text.startswith(after, end):
             value = text[start:end]

@@ -55,7 +55,8 @@ def _marked(text: str, separator: str, traced: Traced) -> str:
             if is_used_once or text[start:end] not in values:
                 ends.update([start] if text.endswith(separator, 0, start) else ())
                 ends.update([end + len(separator)] if text.startswith(separator, end) else ())
-    plain = with_plain_values(text, traced)
+    # What has not gone into the join may have come out of it.
+    plain = with_plain_values(text, traced.sentences, traced.joined_strings)
     marked = "".join(_MARK + each if at in ends else each for at, each in enumerate(plain))
     # A word such as "and" would count as part of the item before it.
     return marked.replace(separator + _MARK, _MARK) if separator.strip().isalpha() else marked

@@ -95,6 +95,10 @@ def held_by(thing: Any) -> Iterator[Any]:
             parts += _parts_of(part)[: max(0, _MOST_PARTS - len(parts))]
 
 
+def strings_in(thing: Any) -> set[str]:
+    return {each for each in held_by(thing) if type(each) is str}
+
+
 def _parts_of(thing: Any) -> list[Any]:
     kind = type(thing)
     if kind is FunctionType:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import Template
@@ -19,7 +19,7 @@ from bustriage.classification.fingerprints.explanations import (
 )
 from bustriage.classification.fingerprints.flow.frames import attributes_of, part_of
 from bustriage.classification.fingerprints.flow.origins import Origin
-from bustriage.classification.fingerprints.flow.reach import Expression, held_by
+from bustriage.classification.fingerprints.flow.reach import Expression, strings_in
 from bustriage.classification.fingerprints.flow.sentences import sentences_at
 from bustriage.classification.fingerprints.flow.trace import Trace, separator_in
 from bustriage.classification.fingerprints.flow.variables import Variable, key_in
@@ -80,7 +80,7 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
         sentences = [_with_explanations(each, explaining) for each in _sentences_of(origin, text)]
         sentences += _in_other_cases(sentences) if place in recased else ()
         held = trace.frames.value_of(place.name, place.scope) if isinstance(place, Variable) else None
-        strings = _strings_in(part_of(held, origin.part))
+        strings = strings_in(part_of(held, origin.part))
         found.sentences += sentences
         found.strings |= strings
         if origin.is_joined:
@@ -92,7 +92,7 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
         Join(_separator_of(each), inner, each in explained, _names_in(each.node))
         for each, inner in is_inner.items()
     )
-    kept = _strings_in([each for each in attributes_of(raised.error).values() if type(each) in (list, tuple)])
+    kept = strings_in([each for each in attributes_of(raised.error).values() if type(each) in (list, tuple)])
     found.strings |= kept
     found.joined_strings |= kept
 
@@ -139,10 +139,6 @@ def _in_other_cases(sentences: list[Template]) -> list[Template]:
         for sentence in sentences
         for case in _CASES
     ]
-
-
-def _strings_in(thing: Any) -> set[str]:
-    return {each for each in held_by(thing) if type(each) is str}
 
 
 def _names_in(node: ast.AST) -> frozenset[str]:

@@ -122,3 +122,33 @@ async def test_a_session_is_renewed_while_it_waits(stack):
         await worker.deliver("ordered", broker.receive(queue, "s1"))
     assert worker.functions["ordered"]["isSessionsEnabled"]
     assert (service.requests[0].sessionId, len(queue)) == ("s1", 0)
+
+
+IMPORTS_LATE = """
+import sys, threading
+
+class NotesImports:
+    def find_spec(self, name, *_):
+        with open(os.environ["DONE"], "a") as done:
+            print(name, threading.get_ident(), file=done)
+
+sys.meta_path.insert(0, NotesImports())
+
+@triage.queue("uploads")
+def upload(body: str):
+    import azure.storage.blob
+    raise ConnectionResetError
+"""
+
+
+async def test_one_thread_imports_the_sdks_since_two_at_once_can_both_fail(stack, tmp_path):
+    broker, _, start_worker = stack
+    (tmp_path / "function_app.py").write_text(APP + IMPORTS_LATE)
+    broker.add_queue("uploads")
+    retries = broker.add_queue("uploads.retry")
+    broker.send("uploads", Message(body=b"x"))
+    async with start_worker() as worker:
+        assert await deliver_all(worker, "upload", broker, "uploads") == [None]
+    thread_of = dict(line.split() for line in (tmp_path / "done").read_text().splitlines())
+    assert len(retries) == 1
+    assert thread_of["azure.core"] == thread_of["azure.servicebus"] == thread_of["azure.data.tables"]

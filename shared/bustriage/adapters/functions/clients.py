@@ -28,6 +28,8 @@ class Clients:
         if (loop := asyncio.get_running_loop()) is not self._loop:
             # Not at start-up, where a Blueprint's Triage may come before the app's own set-up.
             export_logs_unless_the_app_does()
+            # Every Azure SDK shares it, so a handler's thread could be importing it while a port does.
+            import_module("azure.core")
             self._loop, clock, random, tasks = loop, SystemClock(), Random(), _Tasks()
             self._runtime = Runtime(
                 clock=clock,
@@ -66,7 +68,10 @@ class _Tasks:
 
 
 class _Lazy:
-    """A port that is imported at its first call, off the event loop, since the Azure SDKs load slowly."""
+    """A port that is imported at its first call, since the Azure SDKs load slowly.
+
+    That is done on the event loop. Their modules import each other, so two threads at once can both fail.
+    """
 
     def __init__(self, module: str, maker: str, *arguments: object) -> None:
         self._module, self._maker, self._arguments = f"bustriage.adapters.{module}", maker, arguments
@@ -75,8 +80,7 @@ class _Lazy:
     def __getattr__(self, method: str) -> Callable[..., Any]:
         async def call(*arguments: object, **options: object) -> Any:
             if self._port is None:
-                module = await asyncio.to_thread(import_module, self._module)
-                self._port = self._port or getattr(module, self._maker)(*self._arguments)
+                self._port = getattr(import_module(self._module), self._maker)(*self._arguments)
             return await getattr(self._port, method)(*arguments, **options)
 
         return call

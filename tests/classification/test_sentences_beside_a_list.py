@@ -12,7 +12,7 @@ from bustriage import Category, classify
 
 HEADER = """
 import asyncio, contextlib, functools, itertools, logging, string, threading, typing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from bustriage import Category, MessageProcessingError
 
 log = logging.getLogger(__name__)
@@ -250,7 +250,125 @@ def handle(server, number):
     log.info(mail.post(number))
     reject(server.post("/check").errors)
 """,
+    "in an error of another class's method of the same name": """
+class Mail:
+    def post(self, number): raise ValueError({})
+class Accounts:
+    def __init__(self, server): self.server = server
+    def post(self, number): raise ValueError(self.server.errors[0])
+def connect(server): return Accounts(server)
+def check(client, number):
+    try: client.post(number)
+    except ValueError as error: return [str(error)]
+def handle(server, number):
+    if not number: Mail().post(number)
+    reject(check(connect(server), number))
+""",
+    "in another list that the same helper fills": """
+def note(into, texts): into.extend(texts)
+def note_once(into, texts): note(into, [each for each in texts if each not in into])
+def handle(server, number):
+    fatal, minor = [], []
+    note_once(minor, [{}])
+    note_once(fatal, server.errors)
+    reject(fatal)
+""",
+    "in another call of a helper that builds a list": """
+def tidy(texts):
+    kept = []
+    for each in texts: kept.append(each.strip())
+    return kept
+def summary(texts): return sorted(tidy(texts))
+def handle(server, number):
+    log.info(summary([{}]))
+    reject(summary(server.errors))
+""",
+    "in another record of the same class": """
+@dataclass
+class Result:
+    lines: list
+def handle(server, number):
+    fatal = Result([])
+    minor = Result([])
+    minor.lines.extend([{}])
+    fatal.lines.extend(server.errors)
+    reject(fatal.lines)
+""",
 }
+COLLECTOR = """
+class Notes:
+    def __init__(self, number=0, lines=()): self.number, self.lines = number, list(lines)
+    def note(self, texts):
+        for each in texts: self._add(each)
+    def _add(self, text): self.lines.append(text)
+    def all(self): return self.lines
+    def finish(self): reject(self.lines)
+    def __iter__(self): return iter(self.lines)
+    def __enter__(self): return self
+    def __exit__(self, *_): self.finish()
+"""
+TWO_COLLECTORS = {
+    "made with a variable": """
+def handle(server, number):
+    fatal = Notes(number)
+    minor = Notes(number)
+    minor.note([{}])
+    fatal.note(server.errors)
+    reject(fatal.lines)
+""",
+    "made with their lines": """
+def handle(server, number):
+    log.info(Notes(number, [{}]).all())
+    reject(Notes(number, server.errors).all())
+""",
+    "passed to a function": """
+def check(server, number, fatal, minor):
+    minor.note([{}])
+    fatal.note(server.errors)
+def handle(server, number):
+    fatal, minor = Notes(number), Notes(number)
+    check(server, number, fatal, minor)
+    fatal.finish()
+""",
+    "filled by one helper": """
+def report(notes, texts): notes.note(texts)
+def handle(server, number):
+    fatal, minor = Notes(number), Notes(number)
+    report(minor, [{}])
+    report(fatal, server.errors)
+    reject(fatal)
+""",
+    "from one factory": """
+def new_notes(number): return Notes(number)
+def handle(server, number):
+    minor = new_notes(number)
+    minor.note([{}])
+    with new_notes(number) as fatal: fatal.note(server.errors)
+""",
+    "in attributes": """
+class Checks:
+    def __init__(self, number):
+        self.fatal = Notes(number)
+        self.minor = Notes(number)
+    def run(self, server, number):
+        self.minor.note([{}])
+        self.fatal.note(server.errors)
+        self.fatal.finish()
+def handle(server, number): Checks(number).run(server, number)
+""",
+    "in fields": """
+@dataclass
+class Report:
+    fatal: Notes = field(default_factory=Notes)
+    minor: Notes = field(default_factory=Notes)
+def handle(server, number):
+    report = Report()
+    report.minor.note([{}])
+    report.fatal.note(server.errors)
+    reject(report.fatal.all())
+""",
+}
+KEPT_APART |= {f"in one of two collectors, {how}": COLLECTOR + each for how, each in TWO_COLLECTORS.items()}
 # In each, `handle(products)` rejects with "no stock of ..." for every product.
 WAYS_INTO_THE_LIST = {
     "a list that is passed on": """
@@ -553,7 +671,87 @@ def handle(products):
     except pydantic.ValidationError as error: found = [str(each["ctx"]["error"]) for each in error.errors()]
     reject(found)
 """,
+    "a helper's error that quotes its argument": """
+class Checks:
+    def require(self, holds, text):
+        if not holds: raise ValueError(text)
+def handle(products):
+    checks, found = Checks(), []
+    for product in products:
+        try: checks.require(False, f"no stock of {product}")
+        except ValueError as error: found.append(str(error))
+    reject(found)
+""",
+    "a list that may be passed in": """
+def note(text, into=None):
+    into = [] if into is None else into
+    into.append(text)
+def handle(products):
+    found = []
+    for product in products: note(f"no stock of {product}", found)
+    reject(found)
+""",
 }
+ONE_COLLECTOR = {
+    "keeps the list that it is given": """
+class Writer(Notes):
+    def __init__(self, lines): self.lines = lines
+def handle(products):
+    found = []
+    writer = Writer(found)
+    writer.note(f"no stock of {each}" for each in products)
+    reject(found)
+""",
+    "is given its list later": """
+def use(notes, lines): notes.lines = lines
+def handle(products):
+    found, notes = [], Notes()
+    use(notes, found)
+    notes.note(f"no stock of {each}" for each in products)
+    reject(found)
+""",
+    "is a field of a record": """
+@dataclass
+class Job:
+    notes: Notes
+def check(job, products): job.notes.note(f"no stock of {each}" for each in products)
+def handle(products):
+    notes = Notes()
+    check(Job(notes), products)
+    notes.finish()
+""",
+    "is read from a context variable": """
+import contextvars
+CURRENT = contextvars.ContextVar("notes")
+def handle(products):
+    notes = Notes()
+    CURRENT.set(notes)
+    notes.note(f"no stock of {each}" for each in products)
+    reject(CURRENT.get().lines)
+""",
+    "is one of several in a loop": """
+def handle(products):
+    fatal, minor = Notes(), Notes()
+    for notes in (fatal, minor): notes.note(f"no stock of {each}" for each in products)
+    fatal.finish()
+""",
+    "takes over another's lines": """
+def take_over(notes, other): notes.note(other.lines)
+def handle(products):
+    fatal, minor = Notes(), Notes()
+    minor.note(f"no stock of {each}" for each in products)
+    take_over(fatal, minor)
+    fatal.finish()
+""",
+    "comes from a cache": """
+@functools.cache
+def notes_for(key): return Notes()
+def handle(products):
+    notes_for(tuple(products)).note(f"no stock of {each}" for each in products)
+    notes_for(tuple(products)).finish()
+""",
+}
+WAYS_INTO_THE_LIST |= {f"a collector that {how}": COLLECTOR + each for how, each in ONE_COLLECTOR.items()}
 NUMBERS = count()
 
 

@@ -1,7 +1,7 @@
 """Works out which of the app's functions a call may run, and which parameter gets each argument."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any
 
 from bustriage.classification.fingerprints.flow.reach import (
@@ -15,13 +15,15 @@ from bustriage.classification.fingerprints.flow.scopes import Function, Scope
 from bustriage.classification.fingerprints.templates import is_a_class, members_of
 
 
-def functions_named(node: ast.AST, scope: Scope, reach: Reach) -> list[Expression]:
-    """A class stands for its `__init__`."""
+def functions_named(
+    node: ast.AST, scope: Scope, reach: Reach, classes: Set[type] = frozenset()
+) -> list[Expression]:
+    """A class stands for its `__init__`. `classes` are those of a method's object, if more is known."""
     if (thing := scope.look_up(node)) is not None:
         return functions_in(members_of(thing).get("__init__") if is_a_class(thing) else thing)
     match node:
         case ast.Attribute():
-            return functions_in([member for _, member in members_named(node, scope, reach)])
+            return functions_in([member for _, member in members_named(node, scope, reach, classes)])
         case ast.Name(name):
             return [
                 Expression(each, scope)
@@ -41,3 +43,18 @@ def arguments_for(function: Function, call: ast.Call) -> Iterator[tuple[str, ast
     rest = [taken.vararg.arg] * len(call.args) if taken.vararg else []
     yield from zip([*in_order, *rest], call.args, strict=False)
     yield from ((each.arg, each.value) for each in call.keywords if each.arg)
+
+
+def fields_of(node: ast.AST, scope: Scope) -> dict[object, ast.expr]:
+    """Of a tuple, dictionary or record that is spelled out."""
+    match node:
+        case ast.Tuple(values) if not any(isinstance(each, ast.Starred) for each in values):
+            return dict(enumerate(values))
+        case ast.Dict(keys, values):
+            pairs = zip(keys, values, strict=True)
+            return {key.value: value for key, value in pairs if isinstance(key, ast.Constant)}
+        case ast.Call(called, values, named) if is_a_class(kind := scope.look_up(called)):
+            names: Any = members_of(kind).get("__match_args__", ())
+            given = [*zip(names, values, strict=False), *((each.arg, each.value) for each in named)]
+            return {name if kind is dict else f".{name}": value for name, value in given}
+    return {}

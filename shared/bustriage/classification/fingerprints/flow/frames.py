@@ -12,9 +12,13 @@ from bustriage.classification.fingerprints.templates import is_a_class, is_the_a
 
 
 class Frames(NamedTuple):
-    # The innermost first.
-    scopes: list[Scope]
+    # Where each stands, the innermost first.
+    lines: list[tuple[Scope, int]]
     values: dict[tuple[str, Scope | None], Any]
+
+    @property
+    def scopes(self) -> list[Scope]:
+        return [scope for scope, _ in self.lines]
 
     def classes(self) -> Iterator[tuple[tuple[str, Scope | None], type]]:
         """Of each variable that is set once, and of each attribute of it, as `reply` and `self.reply`."""
@@ -35,9 +39,9 @@ class Frames(NamedTuple):
 
 def frames_of(raised: Raised) -> Frames:
     frames = Frames([], {})
-    for frame, _ in reversed(raised.application_frames()):
+    for frame, line in reversed(raised.application_frames()):
         for scope in scopes_of(frame.f_code, frame.f_globals):
-            frames.scopes.append(scope)
+            frames.lines.append((scope, line or 0))
             for name, value in frame.f_locals.items():
                 frames.values.setdefault((name, scope), value)
     return frames

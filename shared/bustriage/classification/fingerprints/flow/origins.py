@@ -8,7 +8,7 @@ from enum import Enum
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from bustriage.classification.fingerprints.flow.calls import functions_named
+from bustriage.classification.fingerprints.flow.calls import fields_of, functions_named
 from bustriage.classification.fingerprints.flow.frames import part_of
 from bustriage.classification.fingerprints.flow.raises import Raises
 from bustriage.classification.fingerprints.flow.reach import (
@@ -20,7 +20,7 @@ from bustriage.classification.fingerprints.flow.reach import (
 from bustriage.classification.fingerprints.flow.receivers import known_classes, members_named
 from bustriage.classification.fingerprints.flow.scopes import Scope
 from bustriage.classification.fingerprints.flow.stores import UNNAMED, finds_own_functions
-from bustriage.classification.fingerprints.flow.variables import Variable, key_in, variable_of
+from bustriage.classification.fingerprints.flow.variables import key_in, variable_of
 from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of
 
 # What any other method of a library returns is taken to be its own, or a server's.
@@ -39,7 +39,8 @@ _RUN_UNNAMED = ("__init__", "__str__", "__call__", "__iter__")
 
 
 class Origin(NamedTuple):
-    place: Variable | Expression | type | str | string.Template
+    # A variable, an expression, a class, a string or template, or one of those in `entries`.
+    place: object
     # The index, key or `.attribute` that is read from it, if that is known.
     part: object = None
     # A string with no room for a value may be a value itself, so it counts only as a whole item.
@@ -60,7 +61,7 @@ def origins_of(expression: Expression, origin: Origin, reach: Reach, raises: Rai
         case ast.Name():
             yield origin._replace(place=variable_of(node, scope))
         case ast.ExceptHandler() | ast.With() | ast.AsyncWith():
-            yield from map(Origin, raises.caught_at(node, scope))
+            yield from _caught(raises.caught_at(node, scope))
             return
         case ast.Attribute(base, "__subclasses__") if is_a_class(thing := scope.look_up(base)):
             yield from within(type.__subclasses__(thing))
@@ -71,15 +72,20 @@ def origins_of(expression: Expression, origin: Origin, reach: Reach, raises: Rai
                 needs = frozenset(() if is_known else [kind])
                 yield from (each._replace(needs=needs) for each in within(member, origin.part))
             if name == "exception":
-                yield from map(Origin, raises.caught_at(holder, scope))
+                yield from _caught(raises.caught_at(holder, scope))
         case ast.Call() if finds_own_functions(node):
             yield Origin(UNNAMED)
         case ast.Call(keywords=options) if any(each.arg == "return_exceptions" for each in options):
-            yield from map(Origin, raises.caught_at(node, scope))
+            yield from _caught(raises.caught_at(node, scope))
     is_a_choice = isinstance(node, ast.IfExp | ast.BoolOp)
     is_a_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
     for inner, part in _made_from(node, origin.part, scope, reach):
         yield Origin(Expression(inner, scope), part, is_a_function or (is_a_choice and origin.is_an_item))
+
+
+def _caught(errors: Iterator[Expression]) -> Iterator[Origin]:
+    for error in errors:
+        yield from map(Origin, (error, error.scope))
 
 
 def within(thing: Any, part: object = None) -> Iterator[Origin]:
@@ -98,7 +104,7 @@ def within(thing: Any, part: object = None) -> Iterator[Origin]:
 
 def _made_from(node: ast.AST, part: object, scope: Scope, reach: Reach) -> list[tuple[ast.AST, object]]:
     """Each with the part of it that is read."""
-    if chosen := _fields_of(node, scope).get(part):
+    if chosen := fields_of(node, scope).get(part):
         return [(chosen, None)]
     match node:
         case ast.Compare() | ast.UnaryOp() | ast.comprehension() | ast.keyword("metadata"):
@@ -133,21 +139,6 @@ def _sets_attribute(part: object, called: ast.expr, scope: Scope, reach: Reach) 
     return (
         is_an_attribute and is_a_class(scope.look_up(called)) and bool(functions_named(called, scope, reach))
     )
-
-
-def _fields_of(node: ast.AST, scope: Scope) -> dict[object, ast.expr]:
-    """Of a tuple, dictionary or record that is spelled out."""
-    match node:
-        case ast.Tuple(values) if not any(isinstance(each, ast.Starred) for each in values):
-            return dict(enumerate(values))
-        case ast.Dict(keys, values):
-            pairs = zip(keys, values, strict=True)
-            return {key.value: value for key, value in pairs if isinstance(key, ast.Constant)}
-        case ast.Call(called, values, named) if is_a_class(kind := scope.look_up(called)):
-            names: Any = members_of(kind).get("__match_args__", ())
-            given = [*zip(names, values, strict=False), *((each.arg, each.value) for each in named)]
-            return {name if kind is dict else f".{name}": value for name, value in given}
-    return {}
 
 
 def _results_of(function: ast.AST, part: object) -> Iterator[tuple[ast.AST, object]]:

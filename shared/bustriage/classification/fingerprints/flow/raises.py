@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from bustriage.classification.fingerprints.flow.calls import functions_in, functions_named
 from bustriage.classification.fingerprints.flow.frames import Frames
+from bustriage.classification.fingerprints.flow.objects import Objects
 from bustriage.classification.fingerprints.flow.reach import Expression, Reach, held_by
 from bustriage.classification.fingerprints.flow.scopes import Scope
 from bustriage.classification.fingerprints.flow.stores import BLOCKS, UNNAMED, finds_own_functions, stores_in
@@ -28,8 +29,8 @@ _Guarded = tuple[_Code, frozenset[type]]
 
 
 class Raises:
-    def __init__(self, reach: Reach, frames: Frames) -> None:
-        self._reach, self._frames, self._stores = reach, frames, stores_in(reach)
+    def __init__(self, reach: Reach, frames: Frames, objects: Objects) -> None:
+        self._reach, self._frames, self._objects, self._stores = reach, frames, objects, stores_in(reach)
         # Many a `try` gets to the same code.
         self._contents_of = cache(self._read)
         self._methods_of: Callable[[type], list[Expression]] = cache(_run_unnamed_in)
@@ -85,7 +86,8 @@ class Raises:
                 scope.look_up(node),
                 self._frames.value_of(variable.name, variable.scope) if is_run else None,
             ]
-            functions = [*functions_named(node, scope, self._reach), *functions_in(things)]
+            classes = self._objects.classes_of(variable.holder) if variable.holder else frozenset[type]()
+            functions = [*functions_named(node, scope, self._reach, classes), *functions_in(things)]
             for kind in dict.fromkeys(each if is_a_class(each) else type(each) for each in held_by(things)):
                 functions += self._methods_of(kind)
             yield from (_Code(*each) for each in functions)

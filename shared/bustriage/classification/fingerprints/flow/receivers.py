@@ -1,6 +1,7 @@
 """Works out whose attribute `thing.name` is, as far as the code or a frame shows the thing's class."""
 
 import ast
+from collections.abc import Set
 from typing import Any
 
 from bustriage.classification.attributes import dig
@@ -9,9 +10,11 @@ from bustriage.classification.fingerprints.flow.scopes import Scope
 from bustriage.classification.fingerprints.templates import is_a_class, members_of
 
 
-def members_named(node: ast.Attribute, scope: Scope, reach: Reach) -> list[tuple[type, Any]]:
+def members_named(
+    node: ast.Attribute, scope: Scope, reach: Reach, classes: Set[type] = frozenset()
+) -> list[tuple[type, Any]]:
     """Each with its class. If the thing's is not known, those of every class within reach."""
-    classes = known_classes(Expression(node.value, scope), reach)
+    classes = classes or known_classes(Expression(node.value, scope), reach)
     return [
         (kind, member)
         for kind, member in reach.members.get(node.attr, ())
@@ -19,7 +22,7 @@ def members_named(node: ast.Attribute, scope: Scope, reach: Reach) -> list[tuple
     ]
 
 
-def are_related(first: set[type], second: set[type]) -> bool:
+def are_related(first: Set[type], second: Set[type]) -> bool:
     return any(a in b.__mro__ or b in a.__mro__ for a in first for b in second)
 
 

@@ -35,6 +35,10 @@ class Source:
         return frozenset([*self.declared, *named])
 
     @cached_property
+    def parameters(self) -> frozenset[str]:
+        return frozenset(each.arg for each in self.nodes if isinstance(each, ast.arg))
+
+    @cached_property
     def functions(self) -> list[Function]:
         return [each for each in self.nodes if isinstance(each, Function)]
 

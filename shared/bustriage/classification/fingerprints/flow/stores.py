@@ -7,12 +7,17 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple, cast
 
-from bustriage.classification.fingerprints.flow.calls import arguments_for, functions_in, functions_named
+from bustriage.classification.fingerprints.flow.calls import (
+    arguments_for,
+    fields_of,
+    functions_in,
+    functions_named,
+)
 from bustriage.classification.fingerprints.flow.reach import Expression, Reach
 from bustriage.classification.fingerprints.flow.receivers import known_classes
 from bustriage.classification.fingerprints.flow.scopes import Function, Scope
 from bustriage.classification.fingerprints.flow.variables import ADDS, Variable, key_in, variable_of
-from bustriage.classification.fingerprints.templates import is_a_class
+from bustriage.classification.fingerprints.templates import is_a_class, members_of
 
 _FINDS_FUNCTIONS = ("getattr", "getmembers", "vars", "globals")
 
@@ -20,13 +25,16 @@ _FINDS_FUNCTIONS = ("getattr", "getmembers", "vars", "globals")
 class Store(NamedTuple):
     variable: Variable
     value: Variable | Expression
+    # Where the code stands that does it.
+    scope: Scope
     # Set if it goes under a key that the code spells out.
     key: str | None = None
-    # It counts only if the trace comes to one of these: a call's result, or the object that is called.
-    needs: frozenset[Variable | Expression] = frozenset()
+    # Set if it ties an argument to a parameter.
+    call: Expression | None = None
 
 
 BLOCKS = "every `with` that calls the function"
+NEW = "every object that this `__init__` sets up"
 UNNAMED = Variable("every function that no call names")
 
 
@@ -45,6 +53,22 @@ def stores_in(reach: Reach) -> dict[Variable, list[Store]]:
     return stores
 
 
+@lru_cache(maxsize=32)
+def filled_within(reach: Reach) -> set[Variable]:
+    """Those that get something, under their own name or another."""
+    shared_with, filled = defaultdict(list), []
+    for variable, stores in stores_in(reach).items():
+        for store in stores:
+            if isinstance(store.value, Variable):
+                shared_with[store.value.anywhere].append(variable)
+            else:
+                filled.append(variable)
+    # The list grows as it is read.
+    for variable in filled:
+        filled += shared_with.pop(variable, ())
+    return set(filled)
+
+
 def _stored_by(node: ast.AST, scope: Scope) -> Iterator[Store]:
     match node:
         case ast.Assign(targets, value):
@@ -58,13 +82,13 @@ def _stored_by(node: ast.AST, scope: Scope) -> Iterator[Store]:
         case ast.For(target, items) | ast.AsyncFor(target, items) | ast.comprehension(target, items):
             yield from _assigned(target, ast.Subscript(items, ast.Slice()), scope)
         case ast.ExceptHandler(name=str(name)):
-            yield Store(Variable(name, scope, set_by=frozenset([node])), Expression(node, scope))
+            yield Store(Variable(name, scope, set_by=frozenset([node])), Expression(node, scope), scope)
         case ast.AugAssign(target, value=value):
             yield _added(Expression(target, scope), Expression(value, scope))
         case ast.Call(called, given) if _is_an_addition(called, scope):
             yield from (_added(Expression(called, scope), Expression(each, scope)) for each in given)
         case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
-            yield Store(Variable(name, scope), Expression(node, scope))
+            yield Store(Variable(name, scope), Expression(node, scope), scope)
             for each in ast.walk(node):
                 if isinstance(each, ast.Return | ast.Yield) and each.value:
                     yield _added(Expression(each.value, scope), Variable(f"{name}()").additions)
@@ -92,9 +116,9 @@ def _assigned(target: ast.expr, value: ast.expr, scope: Scope) -> Iterator[Store
             yield from _bound(variable_of(target, scope), Expression(value, scope))
 
 
-def _bound(variable: Variable, value: Expression, *needs: Variable | Expression) -> Iterator[Store]:
-    yield Store(variable, value, needs=frozenset(needs))
-    yield _added(value, variable.additions)
+def _bound(variable: Variable, value: Expression, call: Expression | None = None) -> Iterator[Store]:
+    yield Store(variable, value, value.scope, call=call)
+    yield _added(value, variable.additions)._replace(call=call)
 
 
 def _added(to: Expression, value: Variable | Expression) -> Store:
@@ -103,7 +127,7 @@ def _added(to: Expression, value: Variable | Expression) -> Store:
     while isinstance(node, ast.Subscript | ast.Call) or getattr(node, "attr", "") in (*ADDS, "get"):
         key = key if isinstance(node, ast.Attribute) else key_in(node)
         node = next(ast.iter_child_nodes(node))
-    return Store(variable_of(*to).additions, value, key if isinstance(key, str) else None)
+    return Store(variable_of(*to).additions, value, to.scope, key if isinstance(key, str) else None)
 
 
 def _passed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
@@ -111,47 +135,27 @@ def _passed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
     named = [functions_named(call.func, scope, reach) for call, scope in calls]
     called = {each for functions in named for each in functions}
     unnamed = [each for each in nodes if isinstance(each.node, Function) and each not in called]
-    yield from (Store(UNNAMED, each) for each in unnamed)
-    # The others only return something, so what one call gives them comes out of no other.
-    with_effects = {scope for node, scope in nodes if _has_an_effect(node, scope)}
-    with_effects.update(scope for (_, scope), functions in zip(calls, named, strict=True) if functions)
-    for (call, scope), functions in zip(calls, named, strict=True):
-        is_chosen_late = _is_a_variable(call.func, scope) or isinstance(call.func, ast.Call | ast.Subscript)
+    yield from (Store(UNNAMED, each, each.scope) for each in unnamed)
+    for (node, scope), functions in zip(calls, named, strict=True):
+        call, kind = Expression(node, scope), scope.look_up(node.func)
+        is_chosen_late = _is_a_variable(node.func, scope) or isinstance(node.func, ast.Call | ast.Subscript)
         for function, home in functions or (unnamed if is_chosen_late else ()):
-            needs = _new_object_in(call.func, scope) if home in with_effects else [Expression(call, scope)]
-            for name, argument in arguments_for(cast(Function, function), call):
-                yield from _bound(Variable(name, home), Expression(argument, scope), *needs)
-
-
-def _has_an_effect(node: ast.AST, scope: Scope) -> bool:
-    match node:
-        case ast.Call(called):
-            return _is_an_addition(called, scope)
-        case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
-            return True
-    return isinstance(node, ast.Raise | ast.Assert | ast.AugAssign | ast.Yield | ast.Global | ast.Nonlocal)
-
-
-def _new_object_in(method: ast.AST, scope: Scope) -> list[Variable]:
-    """`notes` of `notes.add`, after `notes = Notes()`. It was given nothing else to fill."""
-    match method:
-        case ast.Attribute(ast.Name(name)) if len(scope.source.declared.get(name, ())) == 1:
-            match [scope.source.parents[each] for each in scope.source.targets.get(name, ())]:
-                case [ast.Assign(value=ast.Call(kind, given, named))] if is_a_class(scope.look_up(kind)):
-                    if all(isinstance(each, ast.Constant) for each in (*given, *(n.value for n in named))):
-                        return [Variable(name, scope)]
-    return []
+            for name, argument in arguments_for(cast(Function, function), node):
+                yield from _bound(Variable(name, home), Expression(argument, scope), call)
+        if is_a_class(kind) and members_of(kind):
+            yield from (Store(Variable(NEW, home), call, scope, call=call) for _, home in functions)
+            # A dataclass or a model has no `__init__` to read.
+            for field, value in () if functions else fields_of(node, scope).items():
+                yield from _bound(Variable(str(field), holder=call), Expression(value, scope))
 
 
 def _received(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
     """A method's `self` is what stands before its name."""
     for node, scope in nodes:
         if isinstance(node, ast.Attribute) and node.attr in reach.members:
+            use = Expression(scope.source.parents[node] if node in scope.source.called else node, scope)
             for _, home in functions_named(node, scope, reach):
-                # An error may come out of it that leads to the object.
-                raises = any(isinstance(each, ast.Raise) for each in home.source.nodes)
-                needs = [] if raises else _new_object_in(node, scope)
-                yield from _bound(Variable("self", home), Expression(node.value, scope), *needs)
+                yield from _bound(Variable("self", home), Expression(node.value, scope), use)
 
 
 def _managed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
@@ -160,13 +164,15 @@ def _managed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
     for block, scope in nodes:
         for manager in (each.context_expr for each in getattr(block, "items", ())):
             for _, home in functions_named(getattr(manager, "func", manager), scope, reach):
-                yield Store(Variable(BLOCKS, home), Expression(block, scope))
+                yield Store(Variable(BLOCKS, home), Expression(block, scope), scope)
             classes = known_classes(Expression(manager, scope), reach)
             for function, home in functions_in(
                 [each for kind, each in exits if not classes or kind in classes]
             ):
+                used = Expression(manager, scope)
+                yield Store(Variable("self", home), used, scope, call=used)
                 for taken in cast(Function, function).args.args[2:3]:
-                    yield Store(Variable(taken.arg, home), Expression(block, scope))
+                    yield Store(Variable(taken.arg, home), Expression(block, scope), scope)
 
 
 def finds_own_functions(node: ast.AST) -> bool:

@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator
 
 from bustriage.classification.errors import Place
 from bustriage.classification.findings import Raised
+from bustriage.classification.fingerprints.flow.entries import Entries, Filled, Met
 from bustriage.classification.fingerprints.flow.frames import frames_of
+from bustriage.classification.fingerprints.flow.objects import Objects
 from bustriage.classification.fingerprints.flow.origins import Origin, origins_of, within
 from bustriage.classification.fingerprints.flow.raises import Raises
 from bustriage.classification.fingerprints.flow.reach import Expression, held_by, reach_of
-from bustriage.classification.fingerprints.flow.receivers import are_related, known_classes
 from bustriage.classification.fingerprints.flow.scopes import scopes_of
 from bustriage.classification.fingerprints.flow.stores import stores_in
-from bustriage.classification.fingerprints.flow.variables import Variable, variable_of
+from bustriage.classification.fingerprints.flow.variables import Variable
 from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of
 
 _MOST_PARTS_APART = 3
@@ -26,10 +27,15 @@ class Trace:
         self.frames = frames_of(raised)
         self._reach = reach_of(raised.error, self.frames)
         self._stores = stores_in(self._reach)
-        self._raises = Raises(self._reach, self.frames)
-        self._origins = [*map(Origin, _statements_of(raised)), *within(type(raised.error))]
+        self._objects = Objects(self._reach)
+        self._entries = Entries(self._reach, self._objects)
+        self._raises = Raises(self._reach, self.frames, self._objects)
+        statements = [*_statements_of(raised)]
+        self._origins = [*map(Origin, statements), *within(type(raised.error))]
         self._parts_read = defaultdict[Origin, set[object]](set)
-        self._met = set[object]()
+        self._met = set[object](self._entries.on_the_stack(self.frames))
+        # The error may have been made in a function that has returned.
+        self._met.update(each.scope for each in statements if each.scope not in self.frames.scopes)
         self._waiting_for = defaultdict[object, list[Origin]](list)
 
     def steps(self) -> Iterator[tuple[Origin, list[Origin]]]:
@@ -48,27 +54,27 @@ class Trace:
                 yield from self._held_in(place, origin)
             case Expression():
                 yield from origins_of(place, origin, self._reach, self._raises)
+            case Filled():
+                yield from self._entries.behind(place)
             case type():
                 yield from map(Origin, _classes_beside(place))
 
     def _stored_in(self, variable: Variable, origin: Origin) -> Iterator[Origin]:
         yield origin._replace(place=variable.additions)
         reads_a_key = isinstance(origin.part, str) and not origin.part.startswith(".")
-        read = known_classes(variable.holder, self._reach)
-        for target, value, key, needs in self._stores.get(variable.anywhere, []):
-            if variable.set_by and variable.set_by.isdisjoint(target.set_by or ()):
+        for store in self._stores.get(variable.anywhere, []):
+            needs = self._entries.needed_for(store, variable)
+            if needs is None or not variable.reads(store.variable):
                 continue
-            waits_for: frozenset[object] = needs
-            if target.holder:
-                written = known_classes(target.holder, self._reach)
-                if not (read and written):
-                    waits_for = frozenset(written or [_plain(variable_of(*target.holder))])
-                elif not are_related(read, written):
-                    continue
-            if not variable.is_additions or (isinstance(value, Variable) and key is None):
-                yield Origin(value, origin.part, origin.is_an_item, needs=waits_for)
-            elif key in (None, origin.part) or not reads_a_key:
-                yield Origin(value, is_an_item=True, needs=waits_for)
+            if not variable.is_additions or (isinstance(store.value, Variable) and store.key is None):
+                yield Origin(store.value, origin.part, origin.is_an_item, needs=needs)
+            elif store.key in (None, origin.part) or not reads_a_key:
+                yield Origin(store.value, is_an_item=True, needs=needs)
+            else:
+                continue
+            yield from (
+                each._replace(needs=each.needs or needs) for each in self._entries.to(store, variable)
+            )
 
     def _held_in(self, variable: Variable, origin: Origin) -> Iterator[Origin]:
         """No call shows what a decorator or the handler was given. A string there may be the message's."""
@@ -79,7 +85,8 @@ class Trace:
             yield from (origin._replace(place=Variable(*each)) for each in self.frames.names_of(value))
 
     def _released_by(self, origin: Origin) -> list[Origin]:
-        self._met.add(place := _plain(origin.place) if isinstance(origin.place, Variable) else origin.place)
+        place = origin.place.place if isinstance(origin.place, Met) else origin.place
+        self._met.add(place := place.plain if isinstance(place, Variable) else place)
         return self._waiting_for.pop(place, [])
 
     def _add(self, origins: Iterable[Origin]) -> None:
@@ -102,10 +109,6 @@ def separator_in(place: object) -> str | None:
             separator = holder.value if isinstance(holder, ast.Constant) else scope.look_up(holder)
             return separator if type(separator) is str else ""
     return None
-
-
-def _plain(variable: Variable) -> Variable:
-    return Variable(variable.name, variable.scope)
 
 
 def _classes_beside(kind: type) -> list[type]:

@@ -15,6 +15,7 @@ ADDS = (
     "add",
     "update",
     "setdefault",
+    "set",
     "put",
     "put_nowait",
     "write",
@@ -38,8 +39,20 @@ class Variable(NamedTuple):
         return Variable(self.name, self.scope, self.is_additions)
 
     @property
+    def plain(self) -> "Variable":
+        return Variable(self.name, self.scope)
+
+    @property
     def additions(self) -> "Variable":
         return Variable(self.name, self.scope, is_additions=True, holder=self.holder)
+
+    @property
+    def is_a_parameter(self) -> bool:
+        return bool(self.scope and self.name in self.scope.source.parameters)
+
+    def reads(self, target: "Variable") -> bool:
+        """Whether what is assigned there may be what it holds here."""
+        return not (self.set_by and self.set_by.isdisjoint(target.set_by or ()))
 
 
 def variable_of(node: ast.AST, scope: Scope) -> Variable:

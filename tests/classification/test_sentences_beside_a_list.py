@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
@@ -752,6 +753,62 @@ def handle(products):
 """,
 }
 WAYS_INTO_THE_LIST |= {f"a collector that {how}": COLLECTOR + each for how, each in ONE_COLLECTOR.items()}
+# Each gets the sentences from `texts` into `found`.
+CARRIERS = {
+    "a closure over the list": "add = adder(found)\nfor text in texts: add(text)",
+    "a closure with its own list": "found, add = collector()\nfor text in texts: add(text)",
+    "a lambda that is called back": "for_each(texts, lambda text: found.append(text))",
+    "an inner function that is called back": "def add(text): found.append(text)\nfor_each(texts, add)",
+    "a partial": "add = functools.partial(record, found)\nfor text in texts: add(text)",
+    "a partial that is called back": "for_each(texts, functools.partial(record, found))",
+    "a function that is passed with its arguments": "for text in texts: attempt(record, found, text)",
+    "one that is also called by name": "record([], 0)\nfor text in texts: attempt(record, found, text)",
+    "any keyword": "found = option(lines=texts)",
+    "a choice of lists": "into = found if texts else []\ninto.extend(texts)",
+    "a choice that has no name": "(found if texts else []).extend(texts)",
+    "a list that is optional": "Report(found).lines.extend(texts)",
+    "a loop over lists": "for into in (found, []): into.extend(texts)",
+    "a table of lists": "lists = {'fatal': found}\nlists['fatal'].extend(texts)",
+    "a list that is put into a table": "lists = {}\nlists['fatal'] = found\nlists['fatal'].extend(texts)",
+    "a property": "report = Report()\nreport.all.extend(texts)\nfound = report.lines",
+    "a cached property": "found = Report(texts).in_order",
+    "a method of a built-in class": "found = list(dict.fromkeys(texts))",
+    "a changed copy": "found = Outcome([])._replace(lines=texts).lines",
+    "a pattern": "match Outcome(texts):\n    case Outcome([*found]): pass",
+    "a pattern with an attribute": """report = Report()
+report.lines += texts
+match report:
+    case Report(lines=found): pass""",
+    "a group of errors": """try: raise ExceptionGroup("", [ValueError(each) for each in texts])
+except* ValueError as group: found += map(str, group.exceptions)""",
+}
+CARRYING = """
+def adder(into):
+    def add(text): into.append(text)
+    return add
+def collector():
+    kept = []
+    return kept, lambda text: kept.append(text)
+def for_each(texts, use):
+    for text in texts: use(text)
+def record(into, text): into.append(text)
+def attempt(function, *arguments): return function(*arguments)
+def option(**options): return options["lines"]
+class Report:
+    def __init__(self, lines=None): self.lines = lines if lines is not None else []
+    @property
+    def all(self): return self.lines
+    @functools.cached_property
+    def in_order(self): return sorted(self.lines)
+class Outcome(typing.NamedTuple):
+    lines: list
+def check(products):
+    found, texts = [], [f"no stock of {each}" for each in products]
+%s
+    return found
+def handle(products): reject(check(products))
+"""
+WAYS_INTO_THE_LIST |= {how: CARRYING % textwrap.indent(each, "    ") for how, each in CARRIERS.items()}
 NUMBERS = count()
 
 

@@ -1,6 +1,7 @@
 """Says quickly whether an error's text may be joined away from its `raise`, since tracing is slow."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -33,7 +34,7 @@ def _has_a_join(things: list[Any], names: set[str]) -> bool:
     names = {*names, "__str__"}
     # The list grows as it is read.
     for found in things:
-        thing = found.fget if type(found) is property else unwrapped(found)
+        thing = _function_of(found)
         if id(thing) in seen or len(seen) >= _MOST_THINGS or not _is_the_apps(thing):
             continue
         seen.add(id(thing))
@@ -52,6 +53,12 @@ def _has_a_join(things: list[Any], names: set[str]) -> bool:
         else:
             things += [type(thing), *_named(names, attributes_of(thing))]
     return False
+
+
+def _function_of(member: Any) -> Any:
+    if type(member) is cached_property:
+        return member.func
+    return member.fget if type(member) is property else unwrapped(member)
 
 
 def _shares(member: Any, names: set[str]) -> bool:

@@ -40,9 +40,16 @@ def functions_in(thing: Any) -> list[Expression]:
 def arguments_for(function: Function, call: ast.Call) -> Iterator[tuple[str, ast.expr]]:
     taken = function.args
     in_order = [each.arg for each in (*taken.posonlyargs, *taken.args) if each.arg not in ("self", "cls")]
-    rest = [taken.vararg.arg] * len(call.args) if taken.vararg else []
-    yield from zip([*in_order, *rest], call.args, strict=False)
-    yield from ((each.arg, each.value) for each in call.keywords if each.arg)
+    by_name = [*in_order, *(each.arg for each in taken.kwonlyargs)]
+    rest, other_names = ([each.arg] if each else [] for each in (taken.vararg, taken.kwarg))
+    for at, given in enumerate(call.args):
+        names = in_order[at:] + rest
+        yield from ((name, given) for name in (names if isinstance(given, ast.Starred) else names[:1]))
+    for each in call.keywords:
+        if each.arg is None:
+            yield from ((name, ast.Subscript(each.value, ast.Constant(name))) for name in by_name)
+        names = [each.arg] if each.arg in by_name else other_names
+        yield from ((name, each.value) for name in names)
 
 
 def fields_of(node: ast.AST, scope: Scope) -> dict[object, ast.expr]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from bustriage.classification.fingerprints.flow.calls import functions_named
 from bustriage.classification.fingerprints.flow.reach import Expression, Reach
 from bustriage.classification.fingerprints.flow.receivers import are_related, known_classes
+from bustriage.classification.fingerprints.flow.sharing import choices_in
 from bustriage.classification.fingerprints.flow.stores import stores_in
 from bustriage.classification.fingerprints.flow.variables import Variable, variable_of
 from bustriage.classification.fingerprints.templates import is_a_class, members_of
@@ -84,7 +85,7 @@ class Objects:
                 return self._in_attribute(Expression(holder, scope), name)
             case ast.Call():
                 return [*_results_of(self._called_at(thing))]
-        return [Expression(each, scope) for each in _choices_in(node)]
+        return [Expression(each, scope) for each in _values_of(node)]
 
     def _in_variable(self, variable: Variable) -> list[Expression]:
         if variable.scope is None:
@@ -120,8 +121,10 @@ class Objects:
 
 
 def _makes_an_object(source: Expression) -> bool:
-    kind = source.scope.look_up(source.node.func) if isinstance(source.node, ast.Call) else None
-    return is_a_class(kind) and bool(members_of(kind))
+    if not isinstance(source.node, ast.Call):
+        return False
+    kind = source.scope.look_up(source.node.func)
+    return getattr(source.node.func, "id", "") == "cls" or (is_a_class(kind) and bool(members_of(kind)))
 
 
 def _results_of(functions: list[Expression]) -> list[Expression]:
@@ -133,11 +136,11 @@ def _results_of(functions: list[Expression]) -> list[Expression]:
     ]
 
 
-def _choices_in(node: ast.AST) -> list[ast.expr]:
+def _values_of(node: ast.AST) -> list[ast.expr]:
     match node:
-        case ast.IfExp(_, either, otherwise):
-            return [either, otherwise]
-        case ast.BoolOp(_, values) | ast.Subscript(ast.Tuple(values) | ast.List(values), ast.Slice()):
+        case ast.IfExp() | ast.BoolOp():
+            return choices_in(node)
+        case ast.Subscript(ast.Tuple(values) | ast.List(values), ast.Slice()):
             return values
         case ast.Subscript(ast.Tuple(values), ast.Constant(int(at))):
             return values[at : at + 1]

@@ -27,6 +27,9 @@ from bustriage.classification.fingerprints.templates import is_a_class, is_the_a
 _RETURNS_ITS_ARGUMENTS = (
     "format",
     "from_iterable",
+    "fromkeys",
+    "_replace",
+    "model_copy",
     "get",
     "union",
     "gettext",
@@ -162,7 +165,7 @@ def _passed_through(call: ast.Call, scope: Scope, reach: Reach) -> list[ast.AST]
     if is_a_class(called) or name == "__init__" or package in sys.stdlib_module_names:
         return [*call.args, *call.keywords]
     if name in _RETURNS_ITS_ARGUMENTS:
-        return [*call.args]
+        return [*call.args, *call.keywords]
     if name is not None and called is None:
         # It may make an object of a class that it is given.
         return [each for each in call.args if is_a_class(scope.look_up(each))]

@@ -151,7 +151,10 @@ def _caught_by(handler: ast.ExceptHandler, scope: Scope) -> list[Any]:
 
 
 def _may_catch(caught: Any, raised: Any) -> bool:
-    if not (is_a_class(caught) and is_a_class(raised)) or issubclass(caught, BaseExceptionGroup):
+    if not (is_a_class(caught) and is_a_class(raised)):
+        return True
+    # A group holds other errors, and `except*` takes them out of one.
+    if issubclass(caught, BaseExceptionGroup) or issubclass(raised, BaseExceptionGroup):
         return True
     # pydantic's error quotes those of the app's validators.
     return issubclass(raised, caught) or caught.__name__ == "ValidationError"

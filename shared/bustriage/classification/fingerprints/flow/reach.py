@@ -16,7 +16,7 @@ from bustriage.classification.fingerprints.templates import is_a_class, is_the_a
 
 _MOST_FUNCTIONS = 500
 _MOST_PARTS = 5000  # of one table or object
-_HOLDERS = (dict, list, tuple, set, frozenset, CellType, property, classmethod)
+_HOLDERS = (dict, list, tuple, set, frozenset, CellType, property, cached_property, classmethod)
 
 
 class Expression(NamedTuple):

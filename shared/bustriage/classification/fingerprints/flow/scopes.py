@@ -13,7 +13,7 @@ from threading import Lock
 from types import CodeType, ModuleType
 from typing import Any
 
-from bustriage.classification.fingerprints.flow.runners import DirectCalls
+from bustriage.classification.fingerprints.flow.rewriting import Plainer
 from bustriage.classification.fingerprints.templates import members_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -177,4 +177,4 @@ def _outermost_functions(text: str, file: str) -> list[Function]:
 
 @lru_cache(maxsize=4096)
 def _source_of(function: Function) -> Source:
-    return Source([*ast.walk(DirectCalls().visit(function))])
+    return Source([*ast.walk(Plainer().visit(function))])

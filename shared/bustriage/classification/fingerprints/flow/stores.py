@@ -16,7 +16,8 @@ from bustriage.classification.fingerprints.flow.calls import (
 from bustriage.classification.fingerprints.flow.reach import Expression, Reach
 from bustriage.classification.fingerprints.flow.receivers import known_classes
 from bustriage.classification.fingerprints.flow.scopes import Function, Scope
-from bustriage.classification.fingerprints.flow.variables import ADDS, Variable, key_in, variable_of
+from bustriage.classification.fingerprints.flow.sharing import Under, sharers_of
+from bustriage.classification.fingerprints.flow.variables import ADDS, Variable, variable_of
 from bustriage.classification.fingerprints.templates import is_a_class, members_of
 
 _FINDS_FUNCTIONS = ("getattr", "getmembers", "vars", "globals")
@@ -27,10 +28,12 @@ class Store(NamedTuple):
     value: Variable | Expression
     # Where the code stands that does it.
     scope: Scope
-    # Set if it goes under a key that the code spells out.
-    key: str | None = None
+    # Set if it goes under a key or index.
+    key: object = None
     # Set if it ties an argument to a parameter.
     call: Expression | None = None
+    # Set if the value is a table that has the variable's list in it.
+    under: Under | None = None
 
 
 BLOCKS = "every `with` that calls the function"
@@ -84,23 +87,29 @@ def _stored_by(node: ast.AST, scope: Scope) -> Iterator[Store]:
         case ast.ExceptHandler(name=str(name)):
             yield Store(Variable(name, scope, set_by=frozenset([node])), Expression(node, scope), scope)
         case ast.AugAssign(target, value=value):
-            yield _added(Expression(target, scope), Expression(value, scope))
-        case ast.Call(called, given) if _is_an_addition(called, scope):
-            yield from (_added(Expression(called, scope), Expression(each, scope)) for each in given)
+            yield from _added(Expression(target, scope), Expression(value, scope))
+        case ast.Call(called, given, named) if _is_an_addition(called, scope):
+            for value in (*given, *(each.value for each in named)):
+                yield from _added(Expression(called, scope), Expression(value, scope))
         case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
-            yield Store(Variable(name, scope), Expression(node, scope), scope)
+            if node is not scope.source.nodes[0]:
+                yield from _bound(Variable(name, scope), Expression(node, scope))
+            is_a_property = any(ast.unparse(each).endswith("property") for each in node.decorator_list)
+            result = Variable(f".{name}" if is_a_property else f"{name}()")
             for each in ast.walk(node):
                 if isinstance(each, ast.Return | ast.Yield) and each.value:
-                    yield _added(Expression(each.value, scope), Variable(f"{name}()").additions)
+                    yield from _added(Expression(each.value, scope), result.additions)
 
 
 def _is_an_addition(called: ast.expr, scope: Scope) -> bool:
     """A variable that is called may hold a list's `append`."""
-    return _is_a_variable(called, scope) or (isinstance(called, ast.Attribute) and called.attr in ADDS)
+    return (
+        _is_a_variable(called, scope) or isinstance(called, ast.Lambda) or getattr(called, "attr", "") in ADDS
+    )
 
 
 def _is_a_variable(node: ast.expr, scope: Scope) -> bool:
-    return isinstance(node, ast.Name) and node.id in scope.source.own_names
+    return isinstance(node, ast.Name) and node.id in scope.source.declared
 
 
 def _assigned(target: ast.expr, value: ast.expr, scope: Scope) -> Iterator[Store]:
@@ -111,29 +120,35 @@ def _assigned(target: ast.expr, value: ast.expr, scope: Scope) -> Iterator[Store
                 which = ast.Constant(at) if is_counted else ast.Slice()
                 yield from _assigned(part, ast.Subscript(value, which), scope)
         case ast.Subscript():
-            yield _added(Expression(target, scope), Expression(value, scope))
+            yield from _added(Expression(target, scope), Expression(value, scope))
+            for table, key, _ in sharers_of(target, scope):
+                yield from (
+                    each._replace(under=Under(key)) for each in _added(Expression(value, scope), table)
+                )
         case _:
             yield from _bound(variable_of(target, scope), Expression(value, scope))
 
 
 def _bound(variable: Variable, value: Expression, call: Expression | None = None) -> Iterator[Store]:
     yield Store(variable, value, value.scope, call=call)
-    yield _added(value, variable.additions)._replace(call=call)
+    yield from (each._replace(call=call) for each in _added(value, variable.additions))
 
 
-def _added(to: Expression, value: Variable | Expression) -> Store:
-    node, key = to.node, None
-    # The key that is next to the variable counts.
-    while isinstance(node, ast.Subscript | ast.Call) or getattr(node, "attr", "") in (*ADDS, "get"):
-        key = key if isinstance(node, ast.Attribute) else key_in(node)
-        node = next(ast.iter_child_nodes(node))
-    return Store(variable_of(*to).additions, value, to.scope, key if isinstance(key, str) else None)
+def _added(to: Expression, value: Variable | Expression) -> Iterator[Store]:
+    for variable, key, under in sharers_of(*to):
+        # A table that is spelled out keeps what is added to it.
+        if not under or isinstance(value, Variable):
+            yield Store(variable, value, to.scope, key, under=under)
 
 
 def _passed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
     calls = [(node, scope) for node, scope in nodes if isinstance(node, ast.Call)]
     named = [functions_named(call.func, scope, reach) for call, scope in calls]
     called = {each for functions in named for each in functions}
+    passed = [
+        Expression(each, scope) for call, scope in calls for each in call.args if isinstance(each, ast.Name)
+    ]
+    called.difference_update(*(functions_named(*each, reach) for each in passed))
     unnamed = [each for each in nodes if isinstance(each.node, Function) and each not in called]
     yield from (Store(UNNAMED, each, each.scope) for each in unnamed)
     for (node, scope), functions in zip(calls, named, strict=True):

@@ -14,6 +14,7 @@ from bustriage.classification.fingerprints.flow.origins import Origin, origins_o
 from bustriage.classification.fingerprints.flow.raises import Raises
 from bustriage.classification.fingerprints.flow.reach import Expression, held_by, reach_of
 from bustriage.classification.fingerprints.flow.scopes import scopes_of
+from bustriage.classification.fingerprints.flow.sharing import Under, may_be_one
 from bustriage.classification.fingerprints.flow.stores import stores_in
 from bustriage.classification.fingerprints.flow.variables import Variable
 from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of
@@ -61,14 +62,13 @@ class Trace:
 
     def _stored_in(self, variable: Variable, origin: Origin) -> Iterator[Origin]:
         yield origin._replace(place=variable.additions)
-        reads_a_key = isinstance(origin.part, str) and not origin.part.startswith(".")
         for store in self._stores.get(variable.anywhere, []):
             needs = self._entries.needed_for(store, variable)
             if needs is None or not variable.reads(store.variable):
                 continue
             if not variable.is_additions or (isinstance(store.value, Variable) and store.key is None):
-                yield Origin(store.value, origin.part, origin.is_an_item, needs=needs)
-            elif store.key in (None, origin.part) or not reads_a_key:
+                yield Origin(store.value, store.under or origin.part, origin.is_an_item, needs=needs)
+            elif _is_read(store.key, origin.part):
                 yield Origin(store.value, is_an_item=True, needs=needs)
             else:
                 continue
@@ -109,6 +109,14 @@ def separator_in(place: object) -> str | None:
             separator = holder.value if isinstance(holder, ast.Constant) else scope.look_up(holder)
             return separator if type(separator) is str else ""
     return None
+
+
+def _is_read(key: object, part: object) -> bool:
+    """Whether what is added under that key is in that part."""
+    if isinstance(part, Under):
+        return key is not None and may_be_one(key, part.key)
+    reads_a_key = isinstance(part, str) and not part.startswith(".")
+    return not (reads_a_key and isinstance(key, str)) or may_be_one(key, part)
 
 
 def _classes_beside(kind: type) -> list[type]:

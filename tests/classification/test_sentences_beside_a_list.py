@@ -58,6 +58,23 @@ class Unknown(MessageProcessingError):
 }
 # Each has `{}` where the unrelated sentence goes.
 KEPT_APART = {
+    "as another result of a gather": """
+async def label(number): return [{}]
+async def check(server): return server.post("/check").errors
+async def run(server, number):
+    _, found = await asyncio.gather(label(number), check(server))
+    return found
+def handle(server, number): reject(asyncio.run(run(server, number)))
+""",
+    "in another place of a named tuple": """
+class Outcome(typing.NamedTuple):
+    found: list
+    notes: list
+def check(server, number): return Outcome(server.post("/check").errors, [{}])
+def handle(server, number):
+    found, notes = check(server, number)
+    reject(found)
+""",
     "in a tuple": """
 def check(server, number): return server.errors, [{}]
 def handle(server, number):
@@ -809,15 +826,44 @@ def check(products):
 def handle(products): reject(check(products))
 """
 WAYS_INTO_THE_LIST |= {how: CARRYING % textwrap.indent(each, "    ") for how, each in CARRIERS.items()}
+# The code allows the sentence into the list, so only the reply shows whose an item is.
+SHARED_LIST = """
+import httpx, types
+@dataclass
+class Problem:
+    text: str
+def handle(server, number):
+    found = [f"the account {{server.tier}}"] if number is None else []
+    reply = {}
+    found += {}
+    reject(found)
+"""
+REPLIES = {
+    "an object": ("types.SimpleNamespace(errors=server.errors)", "reply.errors"),
+    "a dictionary": ("dict(errors=list(server.errors))", "reply['errors']"),
+    "one that may lack them": ("dict(errors=list(server.errors))", "reply.get('errors', [])"),
+    "dictionaries": ("[dict(text=each) for each in server.errors]", "[each['text'] for each in reply]"),
+    "records": ("server.post('/check').parsed(Problem)", "[each.text for each in reply]"),
+    "a response": ("httpx.Response(422, json=dict(errors=server.errors))", "reply.json()['errors']"),
+}
 NUMBERS = count()
 
 
 class Server:
+    """It does not store `errors`, so that only the code shows where they go."""
+
     def __init__(self, *errors):
-        self.errors = errors
+        self._errors = errors
+
+    @property
+    def errors(self):
+        return self._errors
 
     def post(self, path, **options):
         return self
+
+    def parsed(self, kind):
+        return [*map(kind, self.errors)]
 
 
 @pytest.fixture
@@ -873,6 +919,40 @@ def test_a_sentence_that_gets_into_the_list_words_its_items(handler_from, source
     handle = handler_from(source)
     orders = [["hammer"], ["table"], ["saw", "chair"]]
     assert len({fingerprint(handle, products, text="no stock of") for products in orders}) == 1
+
+
+@pytest.mark.parametrize("reply", REPLIES.values(), ids=REPLIES)
+def test_an_item_from_a_reply_is_not_taken_for_a_sentence_of_the_list(handler_from, reply):
+    handle = handler_from(SHARED_LIST.format(*reply))
+    without_the_sentence = handler_from(SHARED_LIST.replace("the account", "tier").format(*reply))
+    assert of_two_explanations(handle) == of_two_explanations(without_the_sentence)
+
+
+def test_the_sentence_beside_such_an_item_still_loses_its_value(handler_from):
+    handle = handler_from(SHARED_LIST.format(*REPLIES["an object"]))
+
+    def of(tier, explanation):
+        server = Server(explanation)
+        server.tier = tier
+        return fingerprint(handle, server, None, text="the account")
+
+    closed = of("gold", "the account is closed")
+    assert closed == of("silver", "the account is closed") != of("gold", "the account has no credit")
+
+
+def test_what_a_callback_is_given_does_not_get_into_the_handlers_arguments(handler_from):
+    handle = handler_from("""
+def handle(reply, number):
+    found = []
+    add = found.append
+    if number is None: add(f"the account {number}")
+    reject(found + reply["errors"])
+""")
+    # As in the host, no code of the app calls the handler.
+    with ThreadPoolExecutor() as pool:
+        texts = ["the account is closed", "the account has no credit"]
+        errors = [pool.submit(handle, {"errors": [each]}, 7).exception() for each in texts]
+    assert len({classify(each).fingerprint for each in errors}) == 2
 
 
 def test_moved_lines_change_nothing(handler_from):

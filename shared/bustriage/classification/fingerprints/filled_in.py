@@ -1,6 +1,7 @@
 """Takes the values that a handler has filled into its own sentence out of an error's text."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from itertools import chain
 
@@ -11,7 +12,7 @@ from bustriage.classification.fingerprints.distant_joins import may_be_joined
 from bustriage.classification.fingerprints.explanations import WORD, is_long, is_punctuation, without_data
 from bustriage.classification.fingerprints.flow.traced import traced
 from bustriage.classification.fingerprints.held_strings import strings_at_the_raise, with_plain_values
-from bustriage.classification.fingerprints.item_ends import on_separate_lines, with_marks
+from bustriage.classification.fingerprints.item_ends import on_separate_lines, received_in, with_marks
 from bustriage.classification.fingerprints.problem_lists import kinds_of_problem, list_behind, list_in
 from bustriage.classification.fingerprints.templates import templates_of
 from bustriage.classification.fingerprints.wording_patterns import patterns_of
@@ -26,7 +27,7 @@ _HAS_A_WORD = re.compile(r"[^\W\d_]{2}")
 
 def without_filled_in(raised: Raised, limit: int, outer: Raised) -> str:
     """Each mask becomes `[]`. An error that was never raised itself may be worded where `outer` was."""
-    text = _MASKED.sub("[]", safe_text(raised, limit))
+    text = _redacted(raised, limit)
     errors = [raised] if raised.frames() or outer.error is raised.error else [raised, outer]
     while len(errors) < _QUOTED_ERRORS and (quoted := _quoted_by(errors[-1])):
         errors.append(quoted)
@@ -36,10 +37,14 @@ def without_filled_in(raised: Raised, limit: int, outer: Raised) -> str:
         return kinds
     if any(is_punctuation(each.text) and text.count(each.text) > 1 for each in chain(*templates)):
         plain = partial(with_plain_values, sentences=templates, strings=strings_at_the_raise(raised))
-        text = _MASKED.sub("[]", safe_text(raised, limit, plain))
+        text = _redacted(raised, limit, plain)
     if (wording := _wording_alone(text, groups)) is None and raised.get("is_stated") is True:
         wording = _wording_alone(text, [[_template_around_names(text)]])
     return wording or text
+
+
+def _redacted(raised: Raised, limit: int, marked: Callable[[str], str] = str) -> str:
+    return _MASKED.sub("[]", safe_text(raised, limit, marked))
 
 
 def _kinds_in_a_list(errors: list[Raised], text: str, templates: list[Template]) -> str | None:
@@ -50,8 +55,11 @@ def _kinds_in_a_list(errors: list[Raised], text: str, templates: list[Template])
     if not (joined := joined or list_behind(text, found)):
         return None
     marking = partial(with_marks, separator=joined.separator, traced=found, whole=_uncut_text_of(errors[0]))
-    marked = safe_text(errors[0], MAX_TEXT, marking)
-    return kinds_of_problem(on_separate_lines(_MASKED.sub("[]", marked)), errors[0].text, found, joined)
+    items, received = (
+        on_separate_lines(_redacted(errors[0], MAX_TEXT, each))
+        for each in (marking, partial(received_in, traced=found))
+    )
+    return kinds_of_problem(items, errors[0].text, {*received.split("\n")} - {""}, found, joined)
 
 
 def _uncut_text_of(raised: Raised) -> str:

@@ -62,6 +62,11 @@ def _marked(text: str, separator: str, traced: Traced) -> str:
     return marked.replace(separator + _MARK, _MARK) if separator.strip().isalpha() else marked
 
 
+def received_in(text: str, traced: Traced) -> str:
+    """With a mark between them, so that they can be redacted as they are in the text."""
+    return _MARK.join(sorted(found_in(text, traced.received), key=lambda each: (text.find(each), each)))
+
+
 def on_separate_lines(marked: str) -> str:
     return _MARKS.sub("\n", marked)
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from bustriage.classification.fingerprints.bytecode import Template, Wording
 from bustriage.classification.fingerprints.explanations import explains, without_data
 from bustriage.classification.fingerprints.flow.traced import Traced
-from bustriage.classification.fingerprints.wording_patterns import may_be_in, patterns_of
+from bustriage.classification.fingerprints.held_strings import spans_of
+from bustriage.classification.fingerprints.wording_patterns import has_letters, may_be_in, patterns_of
 
 _HOW_MANY_MORE = re.compile(r"(?i)(?:\band |\+ ?)\d+ (?:more|others?)\b(?: \w+)?\W*$")
 _PLURAL = re.compile(r"(?<=[a-z]{3})s\b")
@@ -48,7 +49,9 @@ def list_behind(text: str, traced: Traced) -> Wording | None:
     return None
 
 
-def kinds_of_problem(text: str, unredacted: str, traced: Traced, joined: Wording) -> str | None:
+def kinds_of_problem(
+    text: str, unredacted: str, received: set[str], traced: Traced, joined: Wording
+) -> str | None:
     """A line for each sentence and explanation. `joined` is what precedes the list."""
 
     def renamed(wording: Wording) -> Wording:
@@ -63,7 +66,7 @@ def kinds_of_problem(text: str, unredacted: str, traced: Traced, joined: Wording
     phrases: dict[str, _Phrase] = {}
     for phrase in chain(*sentences):
         phrases.setdefault(phrase.wording.text, phrase)
-    found = [*_scan(text, phrases.values())]
+    found = [*_scan(text, phrases.values(), received)]
     if not found and not explains(joined.variable):
         return None
     # The code may change the case of a sentence, and of the first in the list otherwise than of the rest.
@@ -153,11 +156,15 @@ def _pattern_of(wording: Wording) -> re.Pattern[str]:
     return whole if masked.search("[] ") else masked
 
 
-def _scan(text: str, phrases: Iterable[_Phrase]) -> Iterator[tuple[_Phrase, int, int]]:
-    """From left to right. Of two that start together, the longer wins."""
+def _scan(text: str, phrases: Iterable[_Phrase], received: set[str]) -> Iterator[tuple[_Phrase, int, int]]:
+    """From left to right, but not within what was received. Of two that start together, the longer wins."""
+    spans = {at: range(*span) for span in spans_of(received, text) for at in range(*span)}
     found = ((each, *at.span()) for each in phrases for at in _pattern_of(each.wording).finditer(text))
     reached = 0
     for phrase, start, end in sorted(found, key=lambda each: (each[1], -each[2])):
+        span, words = spans.get(start, range(0)), text[start:end].strip()
+        if end <= span.stop and len(words) < len(span) and has_letters(words):
+            continue
         # Two wordings may share the space between them.
         if start >= reached or text[start:reached].isspace():
             yield phrase, max(start, reached), end

@@ -32,5 +32,9 @@ def may_be_in(wording: str, text: str) -> bool:
     return all(piece in text or not _is_never_masked(piece) for piece in _PIECE.findall(wording))
 
 
+def has_letters(text: str) -> bool:
+    return any(map(str.isalpha, text))
+
+
 def _is_never_masked(word: str) -> bool:
     return word.islower() and is_plain(word)

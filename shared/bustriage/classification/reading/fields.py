@@ -79,7 +79,7 @@ def fields_of(
             if field.depth >= MAX_DEPTH or issubclass(kind, BaseException) or name.endswith("headers"):
                 continue
             if issubclass(kind, _SCALARS):
-                if is_part and issubclass(kind, (str, bytes)) and (parsed := _parsed(value)):
+                if is_part and issubclass(kind, (str, bytes)) and (parsed := parsed_body(value)):
                     waiting.append(field._replace(value=parsed))
             elif is_part or issubclass(kind, _COLLECTIONS):
                 waiting.append(field)
@@ -151,7 +151,7 @@ def _name(key: str) -> tuple[str, bool, bool]:
     return name, bool(_PART.fullmatch(name)), bool(_SENT.fullmatch(name))
 
 
-def _parsed(body: str | bytes) -> object:
+def parsed_body(body: str | bytes) -> object:
     """JSON as it is. Of XML, and of JSON that is cut or too long, the simple values near the start."""
     start = head_of(body, 200)
     before, brace, _ = start.partition("{")

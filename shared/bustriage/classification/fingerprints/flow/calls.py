@@ -53,15 +53,20 @@ def arguments_for(function: Function, call: ast.Call) -> Iterator[tuple[str, ast
 
 
 def fields_of(node: ast.AST, scope: Scope) -> dict[object, ast.expr]:
-    """Of a tuple, dictionary or record that is spelled out."""
+    """Of a tuple, dictionary or record that is spelled out, or the results of a `gather`."""
     match node:
-        case ast.Tuple(values) if not any(isinstance(each, ast.Starred) for each in values):
-            return dict(enumerate(values))
+        case ast.Tuple(values) | ast.Call(ast.Attribute(attr="gather"), values):
+            return _by_index(values)
         case ast.Dict(keys, values):
             pairs = zip(keys, values, strict=True)
             return {key.value: value for key, value in pairs if isinstance(key, ast.Constant)}
         case ast.Call(called, values, named) if is_a_class(kind := scope.look_up(called)):
             names: Any = members_of(kind).get("__match_args__", ())
             given = [*zip(names, values, strict=False), *((each.arg, each.value) for each in named)]
-            return {name if kind is dict else f".{name}": value for name, value in given}
+            by_name: dict[object, ast.expr] = {n if kind is dict else f".{n}": value for n, value in given}
+            return by_name | _by_index(values if names and issubclass(kind, tuple) else [])
     return {}
+
+
+def _by_index(values: list[ast.expr]) -> dict[object, ast.expr]:
+    return {} if any(isinstance(each, ast.Starred) for each in values) else dict(enumerate(values))

@@ -15,7 +15,7 @@ from bustriage.classification.fingerprints.flow.scopes import Scope, first_line,
 from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of, unwrapped
 
 _MOST_FUNCTIONS = 500
-_MOST_PARTS = 5000  # of one table or object
+MOST_PARTS = 5000  # of one table or object
 _HOLDERS = (dict, list, tuple, set, frozenset, CellType, property, cached_property, classmethod)
 
 
@@ -29,6 +29,8 @@ class Expression(NamedTuple):
 @dataclass(frozen=True)
 class Reach:
     scopes: tuple[Scope, ...]
+    # The outermost function on the stack, which a library has called.
+    entry: ast.AST | None
     # What the frames show of them. Their values stay out, since this is kept.
     classes: frozenset[tuple[tuple[str, Scope | None], type]]
     # By name, each with its class.
@@ -61,7 +63,8 @@ def reach_of(error: BaseException, frames: Frames) -> Reach:
                 members[name].append((kind, member))
                 for _, scope in definitions_of(unwrapped(member)):
                     owners[scope].append(thing)
-    return Reach(tuple(scopes), frozenset(frames.classes()), members, owners)
+    entry = frames.scopes[-1].source.nodes[0] if frames.scopes else None
+    return Reach(tuple(scopes), entry, frozenset(frames.classes()), members, owners)
 
 
 def _members_with_overridden(kind: type) -> Iterator[tuple[type, str, Any]]:
@@ -88,11 +91,11 @@ def definitions_of(function: Any) -> list[Expression]:
 def held_by(thing: Any) -> Iterator[Any]:
     """Itself, and what is inside it if it is a table, a wrapper or an object of the app. No code is run."""
     parts, seen = [thing], set[int]()
-    for part in islice(parts, _MOST_PARTS):
+    for part in islice(parts, MOST_PARTS):
         if id(part) not in seen:
             seen.add(id(part))
             yield part
-            parts += _parts_of(part)[: max(0, _MOST_PARTS - len(parts))]
+            parts += _parts_of(part)[: max(0, MOST_PARTS - len(parts))]
 
 
 def strings_in(thing: Any) -> set[str]:

@@ -149,7 +149,8 @@ def _passed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
         Expression(each, scope) for call, scope in calls for each in call.args if isinstance(each, ast.Name)
     ]
     called.difference_update(*(functions_named(*each, reach) for each in passed))
-    unnamed = [each for each in nodes if isinstance(each.node, Function) and each not in called]
+    defined = (each for each in nodes if isinstance(each.node, Function) and each.node is not reach.entry)
+    unnamed = [each for each in defined if each not in called]
     yield from (Store(UNNAMED, each, each.scope) for each in unnamed)
     for (node, scope), functions in zip(calls, named, strict=True):
         call, kind = Expression(node, scope), scope.look_up(node.func)
@@ -167,7 +168,7 @@ def _passed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
 def _received(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
     """A method's `self` is what stands before its name."""
     for node, scope in nodes:
-        if isinstance(node, ast.Attribute) and node.attr in reach.members:
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load) and node.attr in reach.members:
             use = Expression(scope.source.parents[node] if node in scope.source.called else node, scope)
             for _, home in functions_named(node, scope, reach):
                 yield from _bound(Variable("self", home), Expression(node.value, scope), use)

@@ -20,10 +20,12 @@ from bustriage.classification.fingerprints.explanations import (
 from bustriage.classification.fingerprints.flow.frames import attributes_of, part_of
 from bustriage.classification.fingerprints.flow.origins import Origin
 from bustriage.classification.fingerprints.flow.reach import Expression, strings_in
+from bustriage.classification.fingerprints.flow.received import received_strings
 from bustriage.classification.fingerprints.flow.sentences import sentences_at
 from bustriage.classification.fingerprints.flow.trace import Trace, separator_in
 from bustriage.classification.fingerprints.flow.variables import Variable, key_in
 from bustriage.classification.fingerprints.templates import templates_in
+from bustriage.classification.fingerprints.wording_patterns import has_letters, may_be_in
 
 _ENDS_AN_ITEM = re.compile(r"[;\n] ?\Z")
 _CASES = ("lower", "upper", "title", "capitalize")
@@ -52,6 +54,8 @@ class Traced:
     # What the variables on the way hold, and of that what has gone into a `join`.
     strings: set[str] = field(default_factory=set)
     joined_strings: set[str] = field(default_factory=set)
+    # Those that none of the sentences has made.
+    received: set[str] = field(default_factory=set)
 
 
 def traced(errors: list[Raised], text: str) -> Traced:
@@ -74,11 +78,13 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
     recased = _reached_from([each for each in made_from if _changes_case(each)], made_from)
     explained = _reached_from(_explanations_among(passed_on_to), passed_on_to, _passes_on)
     is_inner: dict[Expression, bool] = {}
+    wording = list[object]()
     for origin in origins:
         place = origin.place
         explaining = {_name_of(each) for each in made_from.get(place, ()) if each in explained}
         sentences = [_with_explanations(each, explaining) for each in _sentences_of(origin, text)]
         sentences += _in_other_cases(sentences) if place in recased else ()
+        wording += [place] if _may_word(f"{raised.text} {text}", place, sentences) else ()
         held = trace.frames.value_of(place.name, place.scope) if isinstance(place, Variable) else None
         strings = strings_in(part_of(held, origin.part))
         found.sentences += sentences
@@ -92,6 +98,7 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
         Join(_separator_of(each), inner, each in explained, _names_in(each.node))
         for each, inner in is_inner.items()
     )
+    found.received |= received_strings(origins, _reached_from(wording, passed_on_to), trace.frames)
     kept = strings_in([each for each in attributes_of(raised.error).values() if type(each) in (list, tuple)])
     found.strings |= kept
     found.joined_strings |= kept
@@ -113,6 +120,12 @@ def _sentences_of(origin: Origin, text: str) -> list[Template]:
     if isinstance(origin.place, Expression):
         return [*sentences_at(origin.place.node, is_an_item=origin.is_an_item)]
     return [*templates_in(origin.place, text)] if isinstance(origin.place, str | string.Template) else []
+
+
+def _may_word(text: str, place: object, sentences: list[Template]) -> bool:
+    constant = getattr(place.node, "value", None) if isinstance(place, Expression) else place
+    wordings = [constant, *(each.text for sentence in sentences for each in sentence)]
+    return any(type(each) is str and has_letters(each) and may_be_in(each, text) for each in wordings)
 
 
 def _name_of(place: object) -> str | None:

@@ -788,6 +788,13 @@ CARRIERS = {
     "a table of lists": "lists = {'fatal': found}\nlists['fatal'].extend(texts)",
     "a list that is put into a table": "lists = {}\nlists['fatal'] = found\nlists['fatal'].extend(texts)",
     "a property": "report = Report()\nreport.all.extend(texts)\nfound = report.lines",
+    "an attribute that is chosen late": """report = Report()
+for level in ["lines"]: getattr(report, level).extend(texts)
+found = report.lines""",
+    "an attribute that is set by its name": """report = Report()
+setattr(report, "lines", texts)
+found = report.lines""",
+    "a method that is called on its class": "list.extend(found, texts)",
     "a cached property": "found = Report(texts).in_order",
     "a method of a built-in class": "found = list(dict.fromkeys(texts))",
     "a changed copy": "found = Outcome([])._replace(lines=texts).lines",

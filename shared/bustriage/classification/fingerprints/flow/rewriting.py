@@ -22,6 +22,9 @@ class Plainer(ast.NodeTransformer):
             _, node.func, *node.args = node.args
         elif _RUNS_ITS_FIRST_ARGUMENT.fullmatch(name[-100:]) and node.args:
             node.func, *node.args = node.args
+        elif name.startswith(("list.", "set.")) and node.args:
+            holder, *node.args = node.args
+            node.func = _placed(ast.Attribute(holder, name.rpartition(".")[2], ast.Load()), node)
         elif name.rpartition(".")[2] == "partial" and node.args:
             return _as_a_lambda(node)
         return node

@@ -88,6 +88,8 @@ def _stored_by(node: ast.AST, scope: Scope) -> Iterator[Store]:
             yield Store(Variable(name, scope, set_by=frozenset([node])), Expression(node, scope), scope)
         case ast.AugAssign(target, value=value):
             yield from _added(Expression(target, scope), Expression(value, scope))
+        case ast.Call(ast.Name("setattr"), [_, _, value]):
+            yield from _bound(variable_of(node, scope), Expression(value, scope))
         case ast.Call(called, given, named) if _is_an_addition(called, scope):
             for value in (*given, *(each.value for each in named)):
                 yield from _added(Expression(called, scope), Expression(value, scope))

@@ -16,7 +16,7 @@ from bustriage.classification.fingerprints.flow.reach import Expression, held_by
 from bustriage.classification.fingerprints.flow.scopes import scopes_of
 from bustriage.classification.fingerprints.flow.sharing import Under, may_be_one
 from bustriage.classification.fingerprints.flow.stores import stores_in
-from bustriage.classification.fingerprints.flow.variables import Variable
+from bustriage.classification.fingerprints.flow.variables import ANY_ATTRIBUTE, Variable
 from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of
 
 _MOST_PARTS_APART = 3
@@ -62,6 +62,8 @@ class Trace:
 
     def _stored_in(self, variable: Variable, origin: Origin) -> Iterator[Origin]:
         yield origin._replace(place=variable.additions)
+        if variable.holder:
+            yield origin._replace(place=variable._replace(name=ANY_ATTRIBUTE))
         for store in self._stores.get(variable.anywhere, []):
             needs = self._entries.needed_for(store, variable)
             if needs is None or not variable.reads(store.variable):

@@ -20,6 +20,7 @@ ADDS = (
     "put_nowait",
     "write",
 )
+ANY_ATTRIBUTE = ".whichever `getattr` or `setattr` is given"
 
 
 class Variable(NamedTuple):
@@ -70,6 +71,8 @@ def variable_of(node: ast.AST, scope: Scope) -> Variable:
             return variable_of(holder, scope)
         case ast.Call(ast.Attribute(holder, "get" | "setdefault")):
             return variable_of(holder, scope)
+        case ast.Call(ast.Name("getattr" | "setattr"), [holder, *_]):
+            return Variable(ANY_ATTRIBUTE, holder=Expression(holder, scope))
         case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
             return Variable(f"{name}()")
     return Variable("")

@@ -30,7 +30,9 @@ def safe_text(raised: Raised, limit: int, marked: Callable[[str], str] = str) ->
     # The handler chose these words for the dead letter.
     is_stated = _shows_its_message(raised) and raised.get("is_stated")
     if finding and finding.message is not None and not is_stated:
-        return redact(without_sent_credentials(finding.message, raised.error), limit=limit, doubt=True)
+        return redact(
+            marked(without_sent_credentials(finding.message, raised.error)), limit=limit, doubt=True
+        )
     text, inner = raised.text, raised
     # A wrapper often quotes the error behind it, data and all.
     for _ in range(_QUOTED_ERRORS):

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from bustriage.classification.categories import Category
 
+_MAKERS = (".__init__", "HttpProcessingError.from_response", "HttpProcessingError.wrap")
+
 
 class Place(NamedTuple):
     code: CodeType
@@ -69,7 +71,7 @@ def _bare(kind: type[BaseException], args: tuple[object, ...]) -> BaseException:
 def _place_of_making() -> Place | None:
     """Nothing, if bustriage made it."""
     frame = sys._getframe(1)
-    while frame.f_code.co_name == "__init__" and frame.f_back:
+    while frame.f_code.co_qualname.endswith(_MAKERS) and frame.f_back:
         frame = frame.f_back
     module = str(frame.f_globals.get("__name__"))
     return None if module.startswith("bustriage.") else Place(frame.f_code, frame.f_lineno, module)

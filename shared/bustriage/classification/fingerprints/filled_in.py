@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import chain
 
+from bustriage.classification import rules
 from bustriage.classification.error_text import safe_text
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import Template, Wording
@@ -21,7 +22,9 @@ from bustriage.redaction.values.own_wording import own_wording
 from bustriage.redaction.vocabulary import is_plain
 
 _QUOTED_ERRORS = 4
+_SENTENCES_OF_A_CUT_REPLY = 5
 _MASKED = re.compile(rf"{re.escape(MASK)}(?:\.\w+)?")
+_STATUS_LINE = re.compile(r"HTTP \d{3}\b.*?: ")
 _HAS_A_WORD = re.compile(r"[^\W\d_]{2}")
 
 
@@ -40,11 +43,27 @@ def without_filled_in(raised: Raised, limit: int, outer: Raised) -> str:
         text = _redacted(raised, limit, plain)
     if (wording := _wording_alone(text, groups)) is None and raised.get("is_stated") is True:
         wording = _wording_alone(text, [[_template_around_names(text)]])
-    return wording or text
+    # A wrapper's text is searched for this one, so then it stays as it is.
+    is_a_reply = outer.error is raised.error and _status_line_of(raised)
+    return wording or (_with_a_line_per_sentence(text) if is_a_reply else text)
 
 
 def _redacted(raised: Raised, limit: int, marked: Callable[[str], str] = str) -> str:
-    return _MASKED.sub("[]", safe_text(raised, limit, marked))
+    status_line = _status_line_of(raised)
+    return _MASKED.sub("[]", safe_text(raised, limit, lambda text: marked(text.removeprefix(status_line))))
+
+
+def _status_line_of(raised: Raised) -> str:
+    """What bustriage puts before a reply's detail. The status, URL and code in it count as metadata."""
+    finding = rules.read(raised)
+    found = _STATUS_LINE.match(finding.message or "") if finding and "status" in finding.metadata else None
+    return found[0] if found else ""
+
+
+def _with_a_line_per_sentence(reply: str) -> str:
+    """So that their order does not count. Where a long one is cut depends on its data."""
+    sentences = reply.split("; ")
+    return "\n".join(sentences[:_SENTENCES_OF_A_CUT_REPLY] if reply.endswith("…") else sentences)
 
 
 def _kinds_in_a_list(errors: list[Raised], text: str, templates: list[Template]) -> str | None:
@@ -63,6 +82,8 @@ def _kinds_in_a_list(errors: list[Raised], text: str, templates: list[Template])
 
 
 def _uncut_text_of(raised: Raised) -> str:
+    if _status_line_of(raised):
+        return ""
     text, stored = raised.text, raised.get("message", "args.0")
     if len(text) <= MAX_TEXT:
         return text

@@ -32,7 +32,7 @@ def gist_of(message: str, metadata: Mapping[str, object]) -> str:
     has_code = not _VAGUE.fullmatch(text_of(metadata.get("code", ""))[:100])
     if has_code and metadata.get("field"):
         return ""
-    # Only a list of problems has lines: one for each, in any order.
+    # Only a list of problems or a reply has lines: one for each, in any order.
     lines = {_gist_of_line(each, metadata, has_code=has_code) for each in message.split("\n")}
     return "\n".join(sorted(filter(None, lines)))
 

@@ -30,6 +30,8 @@ _RETURNS_ITS_ARGUMENTS = (
     "fromkeys",
     "_replace",
     "model_copy",
+    "from_response",
+    "wrap",
     "get",
     "union",
     "gettext",

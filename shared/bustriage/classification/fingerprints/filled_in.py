@@ -68,7 +68,8 @@ def _with_a_line_per_sentence(reply: str) -> str:
 
 def _kinds_in_a_list(errors: list[Raised], text: str, templates: list[Template]) -> str | None:
     joined = list_in(templates)
-    if not joined and not (any(map(may_be_joined, errors)) and _is_worded_elsewhere(text, templates)):
+    is_filled_in = any(each.variable for each in chain(*templates))
+    if not joined and not (is_filled_in and any(map(may_be_joined, errors))):
         return None
     found = traced(errors, text)
     if not (joined := joined or list_behind(text, found)):
@@ -88,14 +89,6 @@ def _uncut_text_of(raised: Raised) -> str:
     if len(text) <= MAX_TEXT:
         return text
     return stored if type(stored) is str and stored.startswith(text) else ""
-
-
-def _is_worded_elsewhere(text: str, templates: list[Template]) -> bool:
-    """Whether what is filled in has words from the app's source."""
-    if not any(each.variable for template in templates for each in template):
-        return False
-    known = " ".join(each.text for each in templates[0])
-    return any(_HAS_A_WORD.search(each) and each not in known for each in own_wording(text, lambda _: False))
 
 
 def _quoted_by(raised: Raised) -> Raised | None:

@@ -64,7 +64,12 @@ def _marked(text: str, separator: str, traced: Traced) -> str:
 
 def received_in(text: str, traced: Traced) -> str:
     """With a mark between them, so that they can be redacted as they are in the text."""
-    return _MARK.join(sorted(found_in(text, traced.received), key=lambda each: (text.find(each), each)))
+    # The app may have changed their case or trimmed them.
+    lowered = text.lower()
+    found = found_in(lowered, {each.lower().strip(" .\n") for each in traced.received})
+    return _MARK.join(
+        text[at : at + size] for at, size in sorted((lowered.find(each), len(each)) for each in found)
+    )
 
 
 def on_separate_lines(marked: str) -> str:

@@ -42,10 +42,13 @@ def list_in(templates: Iterable[Template]) -> Wording | None:
 
 
 def list_behind(text: str, traced: Traced) -> Wording | None:
-    """Where it is joined, if the text has one of its sentences."""
+    """Where it is joined, if it has explanations or the text has one of its sentences."""
+    if not traced.joins:
+        return None
+    join = traced.joins[0]
     worded = (each for each in traced.items if _words_of(each) - _LINKS)
-    if traced.joins and any(_phrases_of(each, text, "", Wording("")) for each in worded):
-        return Wording("", is_list=True, separator=traced.joins[0].separator)
+    if join.has_explanations or any(_phrases_of(each, text, "", Wording("")) for each in worded):
+        return Wording("", is_list=True, separator=join.separator)
     return None
 
 

@@ -37,6 +37,21 @@ def functions_in(thing: Any) -> list[Expression]:
     return [each for part in held_by(thing) for each in definitions_of(part)]
 
 
+def fits(function: Function, call: ast.Call) -> bool:
+    """By the number of its arguments."""
+    if any(isinstance(each, ast.Starred) for each in call.args) or not all(
+        each.arg for each in call.keywords
+    ):
+        return True
+    taken = function.args
+    in_order = [*taken.posonlyargs, *taken.args]
+    # `self` may or may not be among the arguments.
+    least = sum(each.arg not in ("self", "cls") for each in in_order) - len(taken.defaults)
+    return least <= len(call.args) + len(call.keywords) and (
+        bool(taken.vararg) or len(call.args) <= len(in_order)
+    )
+
+
 def arguments_for(function: Function, call: ast.Call) -> Iterator[tuple[str, ast.expr]]:
     taken = function.args
     in_order = [each.arg for each in (*taken.posonlyargs, *taken.args) if each.arg not in ("self", "cls")]

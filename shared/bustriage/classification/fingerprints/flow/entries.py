@@ -6,6 +6,7 @@ What one call is given comes out of that call's result, or goes into that call's
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -41,6 +42,8 @@ class Entries:
 
     def __init__(self, reach: Reach, objects: Objects) -> None:
         self._reach, self._objects, self._stores = reach, objects, stores_in(reach)
+        # Each store of an attribute asks about the same object.
+        self._unknown_in = cache(self._find_unknown_in)
 
     def on_the_stack(self, frames: Frames) -> Iterator[Expression | Scope]:
         calls = {each for scope, line in frames.lines for each in _calls_at(line, scope)}
@@ -92,7 +95,7 @@ class Entries:
                 needs = self._objects.makers_of(given).all_or_none
                 yield from (Origin(each, needs=needs) for each in (Met(store.call), *self._filling(given)))
 
-    def _unknown_in(self, holder: Expression | None) -> frozenset[Expression | Variable] | None:
+    def _find_unknown_in(self, holder: Expression | None) -> frozenset[Expression | Variable] | None:
         """If the trace meets one of these, it may be any object. Nothing if it may be so anyway."""
         if holder is None:
             return None

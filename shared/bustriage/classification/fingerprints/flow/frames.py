@@ -55,7 +55,7 @@ def attributes_of(thing: Any) -> dict[str, Any]:
             with suppress(AttributeError):
                 found[name] = member.__get__(thing)
     # A lazy object may have a property of that name.
-    if type(inspect.getattr_static(thing, "__dict__", None)) is GetSetDescriptorType:
+    if type(inspect.getattr_static(thing, "__dict__", None)) in (GetSetDescriptorType, MemberDescriptorType):
         found |= object.__getattribute__(thing, "__dict__")
     return found
 

@@ -70,10 +70,10 @@ class Objects:
         results = _results_of(functions)
         return [source] if is_plain and results and all(map(_makes_an_object, results)) else []
 
-    def _as_classes(self, source: Source) -> set[type]:
+    def _as_classes(self, source: Source) -> frozenset[type]:
         # A `with` may give another object than its own.
         if isinstance(source, Variable) or type(source.scope.source.parents.get(source.node)) is ast.withitem:
-            return set()
+            return frozenset()
         return known_classes(source, self._reach)
 
     def _before(self, thing: Expression) -> list[Source]:

@@ -31,6 +31,7 @@ _Guarded = tuple[_Code, frozenset[type]]
 class Raises:
     def __init__(self, reach: Reach, frames: Frames, objects: Objects) -> None:
         self._reach, self._frames, self._objects, self._stores = reach, frames, objects, stores_in(reach)
+        self._within_reach = frozenset(reach.scopes)
         # Many a `try` gets to the same code.
         self._contents_of = cache(self._read)
         self._methods_of: Callable[[type], list[Expression]] = cache(_run_unnamed_in)
@@ -90,7 +91,7 @@ class Raises:
             functions = [*functions_named(node, scope, self._reach, classes), *functions_in(things)]
             for kind in dict.fromkeys(each if is_a_class(each) else type(each) for each in held_by(things)):
                 functions += self._methods_of(kind)
-            yield from (_Code(*each) for each in functions)
+            yield from (_Code(*each) for each in functions if each.scope in self._within_reach)
             values = self._in(variable) + self._in(variable.additions)
             yield from (_Code(*each, is_run) for each in values if is_run or self._is_a_generator(*each))
 

@@ -37,6 +37,8 @@ class Reach:
     members: Mapping[str, list[tuple[type, Any]]] = field(compare=False)
     # The classes that have it as a method.
     owners: Mapping[Scope, list[type]] = field(compare=False)
+    # Kept by `known_classes`.
+    known_classes: dict[Expression | None, frozenset[type]] = field(compare=False, default_factory=dict)
 
     @cached_property
     def class_of(self) -> dict[tuple[str, Scope | None], type]:

@@ -26,9 +26,11 @@ def are_related(first: Set[type], second: Set[type]) -> bool:
     return any(a in b.__mro__ or b in a.__mro__ for a in first for b in second)
 
 
-def known_classes(thing: Expression | None, reach: Reach) -> set[type]:
-    classes = _classes_of(*thing, reach) if thing else []
-    return set(classes) if all(map(_is_definite, classes)) else set()
+def known_classes(thing: Expression | None, reach: Reach) -> frozenset[type]:
+    if thing not in reach.known_classes:
+        classes = _classes_of(*thing, reach) if thing else []
+        reach.known_classes[thing] = frozenset(classes if all(map(_is_definite, classes)) else ())
+    return reach.known_classes[thing]
 
 
 def _classes_of(node: ast.AST, scope: Scope, reach: Reach) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 from bustriage.classification.fingerprints.flow.calls import (
     arguments_for,
     fields_of,
+    fits,
     functions_in,
     functions_named,
 )
@@ -157,7 +158,8 @@ def _passed(nodes: list[Expression], reach: Reach) -> Iterator[Store]:
     for (node, scope), functions in zip(calls, named, strict=True):
         call, kind = Expression(node, scope), scope.look_up(node.func)
         is_chosen_late = _is_a_variable(node.func, scope) or isinstance(node.func, ast.Call | ast.Subscript)
-        for function, home in functions or (unnamed if is_chosen_late else ()):
+        fitting = (each for each in unnamed if fits(cast(Function, each.node), node))
+        for function, home in functions or (fitting if is_chosen_late else ()):
             for name, argument in arguments_for(cast(Function, function), node):
                 yield from _bound(Variable(name, home), Expression(argument, scope), call)
         if is_a_class(kind) and members_of(kind):

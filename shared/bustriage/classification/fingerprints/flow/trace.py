@@ -19,6 +19,7 @@ from bustriage.classification.fingerprints.flow.stores import stores_in
 from bustriage.classification.fingerprints.flow.variables import ANY_ATTRIBUTE, Variable
 from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of
 
+_MOST_STEPS = 50_000
 _MOST_PARTS_APART = 3
 _LISTS_FIELDS = ("__annotations__", "__pydantic_core_schema__")
 
@@ -41,10 +42,14 @@ class Trace:
 
     def steps(self) -> Iterator[tuple[Origin, list[Origin]]]:
         """Each origin, the nearest first, with those that are one step behind it."""
+        taken = 0
         # The list grows as it is read.
         for origin in self._origins:
+            if taken > _MOST_STEPS:
+                return
             is_joined = origin.is_joined or separator_in(origin.place) is not None
             earlier = [each._replace(is_joined=is_joined) for each in self._behind(origin)]
+            taken += len(earlier)
             yield origin, earlier
             self._add([*earlier, *self._released_by(origin)])
 

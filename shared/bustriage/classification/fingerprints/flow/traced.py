@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from bustriage.classification.findings import Raised
@@ -77,14 +78,15 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
             made_from[origin.place].append(each.place)
     recased = _reached_from([each for each in made_from if _changes_case(each)], made_from)
     explained = _reached_from(_explanations_among(passed_on_to), passed_on_to, _passes_on)
+    lists = _reached_from([each for each in explained if separator_in(each)], passed_on_to, _passes_on)
     is_inner: dict[Expression, bool] = {}
     wording = list[object]()
     for origin in origins:
         place = origin.place
-        explaining = {_name_of(each) for each in made_from.get(place, ()) if each in explained}
-        sentences = [_with_explanations(each, explaining) for each in _sentences_of(origin, text)]
+        fills = [each for each in made_from.get(place, ()) if each in explained]
+        sentences = [_with_explanations(each, fills, lists) for each in _sentences_of(origin, text)]
         sentences += _in_other_cases(sentences) if place in recased else ()
-        wording += [place] if _may_word(f"{raised.text} {text}", place, sentences) else ()
+        wording += [place] if _may_word(f"{raised.text} {text}", sentences) else ()
         held = trace.frames.value_of(place.name, place.scope) if isinstance(place, Variable) else None
         strings = strings_in(part_of(held, origin.part))
         found.sentences += sentences
@@ -98,7 +100,7 @@ def _trace(raised: Raised, text: str, found: Traced) -> None:
         Join(_separator_of(each), inner, each in explained, _names_in(each.node))
         for each, inner in is_inner.items()
     )
-    found.received |= received_strings(origins, _reached_from(wording, passed_on_to), trace.frames)
+    found.received |= received_strings(raised, origins, _reached_from(wording, passed_on_to), trace.frames)
     kept = strings_in([each for each in attributes_of(raised.error).values() if type(each) in (list, tuple)])
     found.strings |= kept
     found.joined_strings |= kept
@@ -122,21 +124,28 @@ def _sentences_of(origin: Origin, text: str) -> list[Template]:
     return [*templates_in(origin.place, text)] if isinstance(origin.place, str | string.Template) else []
 
 
-def _may_word(text: str, place: object, sentences: list[Template]) -> bool:
-    constant = getattr(place.node, "value", None) if isinstance(place, Expression) else place
-    wordings = [constant, *(each.text for sentence in sentences for each in sentence)]
-    return any(type(each) is str and has_letters(each) and may_be_in(each, text) for each in wordings)
+def _may_word(text: str, sentences: list[Template]) -> bool:
+    return any(has_letters(each.text) and may_be_in(each.text, text) for each in chain(*sentences))
 
 
 def _name_of(place: object) -> str | None:
     return getattr(place.node, "id", None) if isinstance(place, Expression) else None
 
 
-def _with_explanations(sentence: Template, variables: set[str | None]) -> Template:
+def _with_explanations(sentence: Template, fills: list[object], lists: set[object]) -> Template:
     """After a word, as in `f"no stock of {each}"`, one from a list of `failures` is still a value."""
+    singles = {*map(_name_of, fills)}
+    joined = {
+        name
+        for each in fills
+        if each in lists and isinstance(each, Expression)
+        for name in _names_in(each.node)
+        if name
+    }
     return tuple(
         each._replace(variable="error")
-        if each.variable in variables and is_punctuation(each.text[-2:])
+        if (each.variable in singles and is_punctuation(each.text[-2:]))
+        or (each.variable in joined and not each.is_list)
         else each
         for each in sentence
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import statement_at
-from bustriage.classification.fingerprints.flow.frames import attributes_of
+from bustriage.classification.fingerprints.flow.live import attributes_of
 from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of, unwrapped
 
 _MOST_THINGS = 60

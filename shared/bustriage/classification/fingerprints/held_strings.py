@@ -6,7 +6,7 @@ from itertools import pairwise
 from bustriage.classification.findings import Raised
 from bustriage.classification.fingerprints.bytecode import Template, Wording, statement_at
 from bustriage.classification.fingerprints.explanations import WORD, explains, is_punctuation
-from bustriage.classification.fingerprints.flow.reach import strings_in
+from bustriage.classification.fingerprints.flow.live import strings_in
 
 _LONGEST = 500
 _END = Wording("")

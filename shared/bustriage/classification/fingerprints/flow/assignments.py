@@ -4,14 +4,14 @@ import ast
 from collections.abc import Iterator
 from functools import lru_cache
 
-from bustriage.classification.fingerprints.flow.scopes import Function, Source
+from bustriage.classification.fingerprints.flow.scopes import Function, Source, Target
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
-_Placed = ast.expr | ast.stmt | ast.ExceptHandler
+_Placed = ast.expr | ast.stmt | Target
 
 
 @lru_cache(maxsize=4096)
-def assignments_before(name: ast.Name, source: Source) -> frozenset[ast.AST] | None:
+def assignments_before(name: ast.Name, source: Source) -> list[Target] | None:
     """Those from the last that is sure to have run. Nothing, if there is no such one."""
     if not (targets := source.targets.get(name.id)):
         return None
@@ -23,7 +23,7 @@ def assignments_before(name: ast.Name, source: Source) -> frozenset[ast.AST] | N
         for sure in (each for target in _run_before(node, parent) for each in _parts_of(target)):
             if sure in targets:
                 start, end = _start_of(sure), max(_start_of(sure), _end_of(last))
-                return frozenset(each for each in targets if start <= _start_of(each) <= end)
+                return [each for each in targets if start <= _start_of(each) <= end]
         # The rest of a loop runs before its next round.
         last = parent if isinstance(parent, ast.For | ast.AsyncFor | ast.While) else last
         node = parent

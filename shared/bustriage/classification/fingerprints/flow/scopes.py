@@ -1,24 +1,25 @@
-"""The source of one of the app's functions, with what its names stand for."""
+"""The source of one of the app's functions."""
 
 import ast
 import builtins
 import linecache
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from importlib.util import resolve_name
 from threading import Lock
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
-from bustriage.classification.fingerprints.flow.rewriting import Plainer
 from bustriage.classification.fingerprints.templates import members_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Target = ast.Name | ast.ExceptHandler | ast.pattern
+_Default = TypeVar("_Default")
 # Functions are told apart by identity, so two threads must not each parse one.
-_reading = Lock()
+_parsing = Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,69 +30,25 @@ class Source:
     nodes: list[ast.AST]
 
     @cached_property
-    def own_names(self) -> frozenset[str]:
-        kinds = ast.FunctionDef | ast.AsyncFunctionDef | ast.ExceptHandler
-        named = (each.name for each in self.nodes[1:] if isinstance(each, kinds) and each.name)
-        return frozenset([*self.declared, *named])
-
-    @cached_property
-    def parameters(self) -> frozenset[str]:
-        return frozenset(each.arg for each in self.nodes if isinstance(each, ast.arg))
-
-    @cached_property
     def functions(self) -> list[Function]:
         return [each for each in self.nodes if isinstance(each, Function)]
-
-    @cached_property
-    def called(self) -> frozenset[ast.expr]:
-        return frozenset(each.func for each in self.nodes if isinstance(each, ast.Call))
-
-    @cached_property
-    def yields(self) -> bool:
-        return any(isinstance(each, ast.Yield) for each in self.nodes)
 
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
         return {child: each for each in self.nodes for child in ast.iter_child_nodes(each)}
 
     @cached_property
-    def targets(self) -> dict[str, list[ast.Name | ast.ExceptHandler]]:
+    def targets(self) -> dict[str, list[Target]]:
         """Where each variable is set, unless a function inside may set it at any time."""
-        found = defaultdict[str, list[ast.Name | ast.ExceptHandler]](list)
+        found = defaultdict[str, list[Target]](list)
         for node in self.nodes:
             match node:
                 case ast.Name(name, ast.Store()) | ast.ExceptHandler(name=str(name)):
                     found[name].append(node)
+                case ast.MatchAs(name=str(name)) | ast.MatchStar(str(name)):
+                    found[name].append(node)
         shared = {name for each in self.nodes if isinstance(each, ast.Nonlocal) for name in each.names}
         return {name: targets for name, targets in found.items() if name not in shared}
-
-    @cached_property
-    def declared(self) -> dict[str, list[ast.AST]]:
-        """For each variable, its annotation or what is called to make it, wherever it is set."""
-        classes: dict[ast.AST, ast.AST] = {}
-        found = defaultdict[str, list[ast.AST]](list)
-        for node in self.nodes:
-            match node:
-                case ast.Assign([target], ast.Call(kind)) | ast.AnnAssign(target, kind):
-                    classes[target] = kind
-                case ast.arg(name, annotation):
-                    found[name].append(annotation or node)
-                case ast.Name(name, ast.Store()):
-                    found[name].append(classes.get(node, node))
-        return found
-
-    @cached_property
-    def set_once(self) -> frozenset[str]:
-        """The variables that have one value throughout a call."""
-        loops = ast.For | ast.AsyncFor | ast.While | ast.comprehension
-        repeated = [each for each in self.nodes[1:] if isinstance(each, loops | Function)]
-        changing = {
-            each.arg if isinstance(each, ast.arg) else each.id
-            for loop in repeated
-            for each in ast.walk(loop)
-            if isinstance(each, ast.arg) or (isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
-        }
-        return frozenset(name for name, places in self.declared.items() if len(places) == 1) - changing
 
     @cached_property
     def imports(self) -> dict[str, tuple[str, str]]:
@@ -107,59 +64,103 @@ class Source:
                     found[each.asname or module] = (module, "")
         return found
 
-    @cached_property
-    def paths(self) -> list[ast.expr]:
-        """Each name or dotted name once."""
-        named = (each for each in self.nodes if isinstance(each, ast.Name | ast.Attribute))
-        return [*{ast.dump(each): each for each in named if not isinstance(each.ctx, ast.Store)}.values()]
 
-
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     source: Source
-    module: Mapping[str, Any] = field(compare=False)
+    module: Mapping[str, Any]
 
     def look_up(self, node: ast.AST) -> Any:
-        """What a name from the module, or a path such as `texts.BY_CODE["gone"]`, holds now."""
+        """What a name that is no variable, or a path such as `errors.Refused`, holds now."""
         match node:
             case ast.Name(name) if name in self.source.imports:
                 path, name = self.source.imports[name]
                 module = sys.modules.get(resolve_name(path, self.module.get("__package__")))
                 return _member(module, name) if name else module
-            case ast.Name(name) if name not in self.source.own_names:
+            case ast.Name(name):
                 return self.module.get(name, vars(builtins).get(name))
             case ast.Attribute(holder, name):
                 return _member(self.look_up(holder), name)
-            case ast.Subscript(holder, ast.Constant(key)) if type(table := self.look_up(holder)) is dict:
-                return table.get(key)
         return None
-
-    def named(self) -> list[Any]:
-        return [*map(self.look_up, self.source.paths)]
 
 
 def _member(holder: Any, name: str) -> Any:
-    return (vars(holder) if type(holder) is ModuleType else members_of(holder)).get(name)
+    members: Any = vars(holder) if type(holder) is ModuleType else members_of(holder)
+    return members.get("_member_map_", members).get(name)
 
 
-def scopes_of(code: CodeType, module: Mapping[str, Any]) -> list[Scope]:
-    """Nothing if it has no source, and several if they share its line."""
-    with _reading:
-        return [Scope(each, module) for each in _sources_of(code, code.co_filename)]
+class Outline(NamedTuple):
+    # How often each of its own variables is set, without `+=`.
+    variables: dict[str, int]
+    yields: bool
 
 
-def first_line(function: Function) -> int:
-    """As its code counts it."""
-    return min(each.lineno for each in [function, *getattr(function, "decorator_list", ())])
+@lru_cache(maxsize=4096)
+def outline_of(function: Function) -> Outline:
+    counts, shared, yields = defaultdict[str, int](int), set[str](), False
+    nodes = [*ast.iter_child_nodes(function)]
+    # The list grows as it is read.
+    for node in nodes:
+        match node:
+            case ast.AugAssign(ast.Name(name)):
+                counts[name] -= 1
+            case ast.Name(name, ast.Store()) | ast.arg(name) | ast.MatchMapping(rest=str(name)):
+                counts[name] += 1
+            case ast.Nonlocal(names) | ast.Global(names):
+                shared.update(names)
+            case ast.Yield() | ast.YieldFrom():
+                yields = True
+            case _ if not isinstance(node, ast.alias) and type(defined := getattr(node, "name", None)) is str:
+                counts[defined] += 1
+        if not isinstance(node, Function | ast.ClassDef):
+            nodes += ast.iter_child_nodes(node)
+    return Outline({name: count for name, count in counts.items() if name not in shared}, yields)
 
 
-@lru_cache(maxsize=2048)
-def _sources_of(code: CodeType, file: str) -> list[Source]:
+def with_defaults(
+    function: Function, last: Sequence[_Default], by_name: Mapping[str, _Default]
+) -> Iterator[tuple[str, _Default]]:
+    names = [each.arg for each in (*function.args.posonlyargs, *function.args.args)]
+    yield from zip(reversed(names), reversed(last), strict=False)
+    yield from by_name.items()
+
+
+def definitions_of(code: CodeType, module: Mapping[str, Any]) -> list[tuple[Function, Scope]]:
+    """Nothing if it has no source."""
+    with _parsing:
+        return [(node, Scope(source, module)) for node, source in _definitions_of(code, code.co_filename)]
+
+
+@lru_cache(maxsize=4096)
+def _definitions_of(code: CodeType, file: str) -> list[tuple[Function, Source]]:
     """The file is given because equal code may stand in two."""
     linecache.checkcache(file)
-    functions = _outermost_functions("".join(linecache.getlines(file)), file)
     line = code.co_firstlineno
-    return [_source_of(each) for each in functions if first_line(each) <= line <= (each.end_lineno or 0)]
+    return [
+        (node, _source_of(outer))
+        for outer in _outermost_functions("".join(linecache.getlines(file)), file)
+        if _first_line(outer) <= line <= (outer.end_lineno or 0)
+        for node in _source_of(outer).functions
+        if _first_line(node) == line
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and _is_at(node, code)
+    ]
+
+
+def _is_at(function: Function, code: CodeType) -> bool:
+    """Two lambdas may share a line."""
+    if not isinstance(function, ast.Lambda):
+        return True
+    starts = {(line, column) for line, _, column, end in code.co_positions() if end}
+    return not starts or any(
+        (each.lineno, each.col_offset) in starts
+        for each in ast.walk(function.body)
+        if isinstance(each, ast.expr)
+    )
+
+
+def _first_line(function: Function) -> int:
+    """As its code counts it."""
+    return min(each.lineno for each in [function, *getattr(function, "decorator_list", ())])
 
 
 @lru_cache(maxsize=1024)
@@ -177,4 +178,4 @@ def _outermost_functions(text: str, file: str) -> list[Function]:
 
 @lru_cache(maxsize=4096)
 def _source_of(function: Function) -> Source:
-    return Source([*ast.walk(Plainer().visit(function))])
+    return Source([*ast.walk(function)])

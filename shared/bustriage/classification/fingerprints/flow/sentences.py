@@ -4,7 +4,7 @@ import ast
 from copy import deepcopy
 from functools import lru_cache
 
-from bustriage.classification.fingerprints.bytecode import Template, template_from, template_in
+from bustriage.classification.fingerprints.bytecode import Template, Wording, template_from, template_in
 
 
 @lru_cache(maxsize=4096)
@@ -14,6 +14,8 @@ def sentences_at(node: ast.AST, *, is_an_item: bool) -> list[Template]:
             pieces = template_from(text)
             has_room = len(pieces) > 1 or text != text.strip()
             is_one_word = text.isascii() and " " not in text
+            # As in `text = "no stock of "`, before `text += product`.
+            pieces += (Wording(""),) if text[-2:-1].isalpha() and text.endswith(" ") else ()
             return [pieces] if has_room or (is_an_item and not is_one_word) else []
         case ast.JoinedStr() | ast.Call(ast.Attribute(ast.Constant(), "format")):
             return [_template_of(node)]

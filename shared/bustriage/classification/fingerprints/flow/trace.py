@@ -1,144 +1,128 @@
 """Follows an error's text back from the statement that raised or made it, to all that it is made from."""
 
-import ast
 import sys
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 from bustriage.classification.errors import Place
 from bustriage.classification.findings import Raised
-from bustriage.classification.fingerprints.flow.entries import Entries, Filled, Met
-from bustriage.classification.fingerprints.flow.frames import frames_of
-from bustriage.classification.fingerprints.flow.objects import Objects
-from bustriage.classification.fingerprints.flow.origins import Origin, origins_of, within
-from bustriage.classification.fingerprints.flow.raises import Raises
-from bustriage.classification.fingerprints.flow.reach import Expression, held_by, reach_of
-from bustriage.classification.fingerprints.flow.scopes import scopes_of
-from bustriage.classification.fingerprints.flow.sharing import Under, may_be_one
-from bustriage.classification.fingerprints.flow.stores import stores_in
-from bustriage.classification.fingerprints.flow.variables import ANY_ATTRIBUTE, Variable
-from bustriage.classification.fingerprints.templates import is_a_class, is_the_apps, members_of
-
-_MOST_STEPS = 50_000
-_MOST_PARTS_APART = 3
-_LISTS_FIELDS = ("__annotations__", "__pydantic_core_schema__")
+from bustriage.classification.fingerprints.flow.calls import Calls, Level
+from bustriage.classification.fingerprints.flow.cells import Cell
+from bustriage.classification.fingerprints.flow.heap import Heap
+from bustriage.classification.fingerprints.flow.scopes import definitions_of
+from bustriage.classification.fingerprints.flow.statements import Statements
+from bustriage.classification.fingerprints.flow.things import Call, Routine
 
 
-class Trace:
-    def __init__(self, raised: Raised) -> None:
-        self.frames = frames_of(raised)
-        self._reach = reach_of(raised.error, self.frames)
-        self._stores = stores_in(self._reach)
-        self._objects = Objects(self._reach)
-        self._entries = Entries(self._reach, self._objects)
-        self._raises = Raises(self._reach, self.frames, self._objects)
-        statements = [*_statements_of(raised)]
-        self._origins = [*map(Origin, statements), *within(type(raised.error))]
-        self._parts_read = defaultdict[Origin, set[object]](set)
-        self._met = set[object](self._entries.on_the_stack(self.frames))
-        # The error may have been made in a function that has returned.
-        self._met.update(each.scope for each in statements if each.scope not in self.frames.scopes)
-        self._waiting_for = defaultdict[object, list[Origin]](list)
+class Origin(NamedTuple):
+    cell: Cell
+    # A string with no room for a value may be a value itself, so it counts only as a whole item.
+    is_an_item: bool = False
+    # It goes into a `join`.
+    is_joined: bool = False
+    # Values are filled into it. Otherwise a live string with braces may be the message's.
+    is_a_template: bool = False
 
-    def steps(self) -> Iterator[tuple[Origin, list[Origin]]]:
-        """Each origin, the nearest first, with those that are one step behind it."""
-        taken = 0
-        # The list grows as it is read.
-        for origin in self._origins:
-            if taken > _MOST_STEPS:
-                return
-            is_joined = origin.is_joined or separator_in(origin.place) is not None
-            earlier = [each._replace(is_joined=is_joined) for each in self._behind(origin)]
-            taken += len(earlier)
-            yield origin, earlier
-            self._add([*earlier, *self._released_by(origin)])
 
-    def _behind(self, origin: Origin) -> Iterator[Origin]:
-        match place := origin.place:
-            case Variable():
-                yield from self._stored_in(place, origin)
-                yield from self._held_in(place, origin)
-            case Expression():
-                yield from origins_of(place, origin, self._reach, self._raises)
-            case Filled():
-                yield from self._entries.behind(place)
-            case type():
-                yield from map(Origin, _classes_beside(place))
+def origins_of(raised: Raised) -> list[Origin]:
+    """The nearest first."""
+    reading = _Reading(raised)
+    while True:
+        origins = _behind(reading.texts)
+        put_off = {each.cell: each.cell.when_traced for each in origins if each.cell.when_traced}
+        if not put_off:
+            return origins
+        for cell, work in put_off.items():
+            cell.when_traced = None
+            work()
+        reading.heap.network.settle()
 
-    def _stored_in(self, variable: Variable, origin: Origin) -> Iterator[Origin]:
-        yield origin._replace(place=variable.additions)
-        if variable.holder:
-            yield origin._replace(place=variable._replace(name=ANY_ATTRIBUTE))
-        for store in self._stores.get(variable.anywhere, []):
-            needs = self._entries.needed_for(store, variable)
-            if needs is None or not variable.reads(store.variable):
-                continue
-            if not variable.is_additions or (isinstance(store.value, Variable) and store.key is None):
-                yield Origin(store.value, store.under or origin.part, origin.is_an_item, needs=needs)
-            elif _is_read(store.key, origin.part):
-                yield Origin(store.value, is_an_item=True, needs=needs)
-            else:
-                continue
-            yield from (
-                each._replace(needs=each.needs or needs) for each in self._entries.to(store, variable)
+
+def _behind(texts: list[Cell]) -> list[Origin]:
+    origins = [*map(Origin, texts)]
+    seen = {*origins}
+    # The list grows as it is read.
+    for cell, is_an_item, is_joined, is_a_template in origins:
+        for source, is_unchanged in cell.sources.items():
+            earlier = Origin(
+                source,
+                is_unchanged and (is_an_item or cell.is_an_item),
+                is_joined or bool(cell.separator),
+                is_a_template or cell.is_a_template,
             )
+            if earlier not in seen:
+                seen.add(earlier)
+                origins.append(earlier)
+    return origins
 
-    def _held_in(self, variable: Variable, origin: Origin) -> Iterator[Origin]:
-        """No call shows what a decorator or the handler was given. A string there may be the message's."""
-        if variable.is_additions or (value := self.frames.value_of(variable.name, variable.scope)) is None:
+
+class _Reading:
+    """Of the functions on the error's stack, and of all that they may call."""
+
+    def __init__(self, raised: Raised) -> None:
+        self.heap, stack = Heap(), [*_stack_of(raised)]
+        self._calls = Calls(self.heap, stack, self._read)
+        self._done: list[Statements] = []
+        for at, level in enumerate(stack):
+            # A library may have called it.
+            if not any(each.level == at for each in self._calls.made):
+                self._start(level.routine, at)
+        self.texts = [
+            code.members.text_of([error], code.site(code.call.routine.node), self.heap.cell())
+            for code, error in self._errors_like(raised, stack)
+        ]
+
+    def _errors_like(self, raised: Raised, stack: list[Level]) -> list[tuple[Statements, Cell]]:
+        errors = [*self._at_the_raise(stack)]
+        made = [*self._where_it_is_made(raised.get("_made_at"))]
+        objects = {each for _, error in errors for each in error.objects}
+        if all(objects.isdisjoint(error.objects) for _, error in made):
+            errors += made
+        # If the code does not show it made, its class may still word it.
+        if not any(each.kind is type(raised.error) for _, error in errors for each in error.objects):
+            errors += [(code, self.heap.put([raised.error])) for code in self._done[:1]]
+        return errors
+
+    def _start(self, routine: Routine, level: int | None) -> None:
+        self._calls.start(routine, None, level)
+        self.heap.network.settle()
+
+    def _read(self, call: Call) -> None:
+        self._done.append(code := Statements(call, self._calls))
+        # Such as a very long chain of `elif`.
+        with suppress(RecursionError):
+            code.read()
+
+    def _at_the_raise(self, stack: list[Level]) -> Iterator[tuple[Statements, Cell]]:
+        """If a library has raised it, what that was given."""
+        for code in (each for each in self._done if each.call.level == len(stack) - 1):
+            line = stack[-1].lines[-1]
+            errors = [error for node, error in code.raises if node.lineno <= line <= (node.end_lineno or 0)]
+            for node, _, given in () if errors else code.called:
+                errors += [*given.in_order, *given.by_name.values()] if node.lineno == line else ()
+            yield from ((code, each) for each in errors)
+
+    def _where_it_is_made(self, place: object) -> Iterator[tuple[Statements, Cell]]:
+        if not isinstance(place, Place) or place.module not in sys.modules:
             return
-        yield from (each for each in within(value, origin.part) if not isinstance(each.place, str))
-        if is_the_apps(type(value).__module__):
-            yield from (origin._replace(place=Variable(*each)) for each in self.frames.names_of(value))
-
-    def _released_by(self, origin: Origin) -> list[Origin]:
-        place = origin.place.place if isinstance(origin.place, Met) else origin.place
-        self._met.add(place := place.plain if isinstance(place, Variable) else place)
-        return self._waiting_for.pop(place, [])
-
-    def _add(self, origins: Iterable[Origin]) -> None:
-        """A place is read whole after a few of its parts, or the work would grow as places times parts."""
-        for origin in origins:
-            if origin.needs and origin.needs.isdisjoint(self._met):
-                for place in origin.needs:
-                    self._waiting_for[place].append(origin)
-                continue
-            parts = self._parts_read[whole := origin._replace(part=None, needs=frozenset())]
-            if None not in parts and origin.part not in parts:
-                parts.add(part := origin.part if len(parts) < _MOST_PARTS_APART else None)
-                self._origins.append(whole._replace(part=part))
+        for function, scope in definitions_of(place.code, vars(sys.modules[place.module])):
+            if not any(each.call.routine.node is function for each in self._done):
+                self._start(Routine(function, scope, {}), None)
+            for code in (each for each in self._done if each.call.routine.node is function):
+                results = (result for node, result, _ in code.called if node.lineno == place.line)
+                yield from ((code, each) for each in results if any(one.is_an_error for one in each.objects))
 
 
-def separator_in(place: object) -> str | None:
-    """Of a `join`. It is empty if the code does not show it."""
-    match place:
-        case Expression(ast.Call(ast.Attribute(holder, "join"), [_]), scope):
-            separator = holder.value if isinstance(holder, ast.Constant) else scope.look_up(holder)
-            return separator if type(separator) is str else ""
-    return None
-
-
-def _is_read(key: object, part: object) -> bool:
-    """Whether what is added under that key is in that part."""
-    if isinstance(part, Under):
-        return key is not None and may_be_one(key, part.key)
-    reads_a_key = isinstance(part, str) and not part.startswith(".")
-    return not (reads_a_key and isinstance(key, str)) or may_be_one(key, part)
-
-
-def _classes_beside(kind: type) -> list[type]:
-    """Its bases, and the classes of its fields, whose objects a library may make."""
-    fields = [each for name, each in members_of(kind).items() if name in _LISTS_FIELDS]
-    kinds = [*kind.__mro__, *filter(is_a_class, held_by(fields))]
-    return [each for each in kinds if is_the_apps(each.__module__)]
-
-
-def _statements_of(raised: Raised) -> Iterator[Expression]:
-    places = [(frame.f_code, line, frame.f_globals) for frame, line in raised.application_frames()[-1:]]
-    if isinstance(made_at := raised.get("_made_at"), Place) and made_at.module in sys.modules:
-        places.append((made_at.code, made_at.line, vars(sys.modules[made_at.module])))
-    for code, line, module in places:
-        for scope in scopes_of(code, module):
-            for node in scope.source.nodes:
-                if isinstance(node, ast.Call | ast.Raise | ast.Assert) and node.lineno == line:
-                    yield Expression(node, scope)
+def _stack_of(raised: Raised) -> Iterator[Level]:
+    """A frame that has raised the error again is in the traceback twice."""
+    lines: dict[object, list[int]] = {}
+    for frame, line in raised.application_frames():
+        if frame not in lines:
+            lines[frame] = []
+            for function, scope in definitions_of(frame.f_code, frame.f_globals)[:1]:
+                closure = {
+                    name: each for name, each in frame.f_locals.items() if name in frame.f_code.co_freevars
+                }
+                yield Level(Routine(function, scope, closure), frame, lines[frame])
+        lines[frame].append(line or 0)

@@ -2,9 +2,8 @@
 
 import ast
 import re
-import string
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -18,21 +17,19 @@ from bustriage.classification.fingerprints.explanations import (
     is_punctuation,
     lists_explanations,
 )
-from bustriage.classification.fingerprints.flow.frames import attributes_of, part_of
-from bustriage.classification.fingerprints.flow.origins import Origin
-from bustriage.classification.fingerprints.flow.reach import Expression, strings_in
+from bustriage.classification.fingerprints.flow.cells import Cell
+from bustriage.classification.fingerprints.flow.live import attributes_of, strings_in
 from bustriage.classification.fingerprints.flow.received import received_strings
 from bustriage.classification.fingerprints.flow.sentences import sentences_at
-from bustriage.classification.fingerprints.flow.trace import Trace, separator_in
-from bustriage.classification.fingerprints.flow.variables import Variable, key_in
+from bustriage.classification.fingerprints.flow.trace import Origin, origins_of
 from bustriage.classification.fingerprints.templates import templates_in
 from bustriage.classification.fingerprints.wording_patterns import has_letters, may_be_in
 
 _ENDS_AN_ITEM = re.compile(r"[;\n] ?\Z")
 _CASES = ("lower", "upper", "title", "capitalize")
 
-# From each place to those that are one step from it.
-_Steps = defaultdict[object, list[object]]
+# From each cell to those that are one step from it.
+_Steps = Mapping[Cell, Iterable[Cell]]
 
 
 class Join(NamedTuple):
@@ -69,79 +66,92 @@ def traced(errors: list[Raised], text: str) -> Traced:
 
 
 def _trace(raised: Raised, text: str, found: Traced) -> None:
-    trace = Trace(raised)
-    origins, passed_on_to, made_from = list[Origin](), _Steps(list), _Steps(list)
-    for origin, earlier in trace.steps():
-        origins.append(origin)
-        for each in earlier:
-            passed_on_to[each.place].append(origin.place)
-            made_from[origin.place].append(each.place)
-    recased = _reached_from([each for each in made_from if _changes_case(each)], made_from)
-    explained = _reached_from(_explanations_among(passed_on_to), passed_on_to, _passes_on)
-    lists = _reached_from([each for each in explained if separator_in(each)], passed_on_to, _passes_on)
-    is_inner: dict[Expression, bool] = {}
-    wording = list[object]()
+    origins = origins_of(raised)
+    made_from = {each.cell: each.cell.sources for each in origins}
+    passed_on_to = defaultdict[Cell, list[Cell]](list)
+    for cell in made_from:
+        for source in cell.sources:
+            passed_on_to[source].append(cell)
+    recased = _reached_from(filter(_changes_case, made_from), made_from)
+    explained = _reached_from(filter(_explains, made_from), passed_on_to, _passes_on)
+    lists = _reached_from((each for each in explained if each.separator), passed_on_to, _passes_on)
+    wording = list[Cell]()
     for origin in origins:
-        place = origin.place
-        fills = [each for each in made_from.get(place, ()) if each in explained]
+        cell = origin.cell
+        fills = [each for each in cell.sources if each in explained]
         sentences = [_with_explanations(each, fills, lists) for each in _sentences_of(origin, text)]
-        sentences += _in_other_cases(sentences) if place in recased else ()
-        wording += [place] if _may_word(f"{raised.text} {text}", sentences) else ()
-        held = trace.frames.value_of(place.name, place.scope) if isinstance(place, Variable) else None
-        strings = strings_in(part_of(held, origin.part))
+        sentences += _in_other_cases(sentences) if cell in recased else ()
+        wording += [cell] if _may_word(sentences, text, raised.text) else ()
+        strings = {each for each in cell.held if type(each) is str} | strings_in(cell.last_value)
         found.sentences += sentences
         found.strings |= strings
         if origin.is_joined:
             found.items += sentences
             found.joined_strings |= strings
-        if isinstance(place, Expression) and _separator_of(place):
-            is_inner[place] = is_inner.get(place) or origin.is_joined
-    found.joins += (
-        Join(_separator_of(each), inner, each in explained, _names_in(each.node))
-        for each, inner in is_inner.items()
-    )
-    found.received |= received_strings(raised, origins, _reached_from(wording, passed_on_to), trace.frames)
+    found.joins += _joins_among(origins, explained)
+    found.received |= received_strings(raised, made_from, _reached_from(wording, passed_on_to))
     kept = strings_in([each for each in attributes_of(raised.error).values() if type(each) in (list, tuple)])
     found.strings |= kept
     found.joined_strings |= kept
 
 
-def _reached_from(
-    places: list[object], steps: _Steps, allows: Callable[[object], bool] = bool
-) -> set[object]:
-    reached = set(places)
+def _reached_from(starts: Iterable[Cell], steps: _Steps, allows: Callable[[Cell], bool] = bool) -> set[Cell]:
+    cells = [*starts]
+    reached = {*cells}
     # The list grows as it is read.
-    for place in places:
-        further = [each for each in steps.get(place, ()) if each not in reached and allows(each)]
+    for cell in cells:
+        further = [each for each in steps.get(cell, ()) if each not in reached and allows(each)]
         reached.update(further)
-        places += further
+        cells += further
     return reached
 
 
+def _joins_among(origins: list[Origin], explained: set[Cell]) -> list[Join]:
+    """One for each place in the code."""
+    joins: dict[ast.AST, Join] = {}
+    # A real `join` comes before a text that only ends like an item.
+    for cell, _, is_joined, _ in sorted(origins, key=lambda each: not each.cell.separator):
+        if cell.node and (separator := _separator_of(cell)):
+            _, is_inner, has_explanations, _ = joins.get(cell.node, (None, False, False, None))
+            is_inner, has_explanations = is_inner or is_joined, has_explanations or cell in explained
+            joins[cell.node] = Join(separator, is_inner, has_explanations, _names_in(cell.node))
+    return [*joins.values()]
+
+
+def _separator_of(cell: Cell) -> str:
+    match cell.node:
+        # As in `text += f"no stock of {product}; "`.
+        case ast.Constant(str(text)) | ast.JoinedStr([*_, ast.Constant(str(text))]):
+            return "".join(_ENDS_AN_ITEM.findall(text))
+    cells = [cell.separator] if cell.separator else []
+    # The list grows as it is read.
+    for each in cells:
+        values = [*each.held, each.node.value if isinstance(each.node, ast.Constant) else None]
+        if texts := [value for value in values if type(value) is str]:
+            return texts[0]
+        cells += (source for source, is_same in each.sources.items() if is_same and source not in cells)
+    return ""
+
+
 def _sentences_of(origin: Origin, text: str) -> list[Template]:
-    if isinstance(origin.place, Expression):
-        return [*sentences_at(origin.place.node, is_an_item=origin.is_an_item)]
-    return [*templates_in(origin.place, text)] if isinstance(origin.place, str | string.Template) else []
+    node, templates = origin.cell.node, origin.cell.held if origin.is_a_template else ()
+    own = sentences_at(node, is_an_item=origin.is_an_item) if node else []
+    return [*own, *(each for template in templates for each in templates_in(template, text))]
 
 
-def _may_word(text: str, sentences: list[Template]) -> bool:
-    return any(has_letters(each.text) and may_be_in(each.text, text) for each in chain(*sentences))
+def _may_word(sentences: list[Template], *texts: str) -> bool:
+    wordings = [each.text for each in chain(*sentences) if has_letters(each.text)]
+    return any(may_be_in(wording, text) for wording in wordings for text in texts)
 
 
-def _name_of(place: object) -> str | None:
-    return getattr(place.node, "id", None) if isinstance(place, Expression) else None
-
-
-def _with_explanations(sentence: Template, fills: list[object], lists: set[object]) -> Template:
+def _with_explanations(sentence: Template, fills: list[Cell], lists: set[Cell]) -> Template:
     """After a word, as in `f"no stock of {each}"`, one from a list of `failures` is still a value."""
-    singles = {*map(_name_of, fills)}
+    singles = {each.name for each in fills} - {""}
     joined = {
         name
-        for each in fills
-        if each in lists and isinstance(each, Expression)
-        for name in _names_in(each.node)
-        if name
-    }
+        for each in lists.intersection(fills)
+        for name in (_names_in(each.node) if each.node else [each.name])
+    } - {""}
     return tuple(
         each._replace(variable="error")
         if (each.variable in singles and is_punctuation(each.text[-2:]))
@@ -151,8 +161,8 @@ def _with_explanations(sentence: Template, fills: list[object], lists: set[objec
     )
 
 
-def _changes_case(place: object) -> bool:
-    return isinstance(place, Expression) and getattr(place.node, "attr", "") in _CASES
+def _changes_case(cell: Cell) -> bool:
+    return isinstance(cell.node, ast.Call) and getattr(cell.node.func, "attr", "") in _CASES
 
 
 def _in_other_cases(sentences: list[Template]) -> list[Template]:
@@ -167,35 +177,17 @@ def _names_in(node: ast.AST) -> frozenset[str]:
     return frozenset(getattr(each, "id", getattr(each, "attr", "")) for each in ast.walk(node))
 
 
-def _separator_of(place: Expression) -> str:
-    match place.node:
-        # As in `text += f"no stock of {product}; "`.
-        case ast.Constant(str(text)) | ast.JoinedStr([*_, ast.Constant(str(text))]):
-            return "".join(_ENDS_AN_ITEM.findall(text))
-    return separator_in(place) or ""
+def _explains(cell: Cell) -> bool:
+    """A variable counts only if it is filled, and not if it is named `message`, which is often the input."""
+    return explains(_field_of(cell)) or (lists_explanations(cell.name) and bool(cell.sources))
 
 
-def _explanations_among(passed_on_to: _Steps) -> list[object]:
-    places = [each for each in passed_on_to if explains(_field_of(each))]
-    # A variable counts only if it is filled, and not if it is named `message`, which is often the input.
-    filled = (
-        each for place, later in passed_on_to.items() if isinstance(place, Expression) for each in later
-    )
-    return places + [each for each in filled if isinstance(each, Variable) and lists_explanations(each.name)]
-
-
-def _passes_on(place: object) -> bool:
+def _passes_on(cell: Cell) -> bool:
     """As it is: not a field of it, or a sentence around it."""
-    sentences = sentences_at(place.node, is_an_item=False) if isinstance(place, Expression) else []
-    has_words = any(WORD.search(each.text) for sentence in sentences for each in sentence)
-    return not has_words and not _field_of(place)
+    sentences = sentences_at(cell.node, is_an_item=False) if cell.node else []
+    return not _field_of(cell) and not any(WORD.search(each.text) for each in chain(*sentences))
 
 
-def _field_of(place: object) -> str:
-    """The key or attribute that it reads."""
-    if not isinstance(place, Expression):
-        return ""
-    if isinstance(place.node, ast.Attribute):
-        return "" if place.node in place.scope.source.called else place.node.attr
+def _field_of(cell: Cell) -> str:
     # Of a pair, such as a number or key with its item, the explanation is the second.
-    return "" if (key := key_in(place.node)) in (None, 1) else str(key)
+    return "" if cell.key in (None, 1) else str(cell.key)

@@ -1,87 +1,91 @@
-"""Names the variable or attribute that an expression reads or fills."""
+"""Finds the cell that a name stands for in one call."""
 
 import ast
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from types import FrameType
+from typing import Any
 
 from bustriage.classification.fingerprints.flow.assignments import assignments_before
-from bustriage.classification.fingerprints.flow.reach import Expression
-from bustriage.classification.fingerprints.flow.scopes import Scope
-
-ADDS = (
-    "append",
-    "appendleft",
-    "extend",
-    "insert",
-    "add",
-    "update",
-    "setdefault",
-    "set",
-    "put",
-    "put_nowait",
-    "write",
-)
-ANY_ATTRIBUTE = ".whichever `getattr` or `setattr` is given"
+from bustriage.classification.fingerprints.flow.cells import Cell
+from bustriage.classification.fingerprints.flow.heap import Heap
+from bustriage.classification.fingerprints.flow.scopes import outline_of
+from bustriage.classification.fingerprints.flow.things import ANY, Call
+from bustriage.classification.fingerprints.templates import is_a_class
 
 
-class Variable(NamedTuple):
-    # An attribute's starts with a dot.
-    name: str
-    scope: Scope | None = None
-    # Only what is added to it, which whoever passed it in then has too.
-    is_additions: bool = False
-    # For an attribute, the object that has it.
-    holder: Expression | None = None
-    # The only assignments that count here, if those are known.
-    set_by: frozenset[ast.AST] | None = None
+@dataclass
+class Variables:
+    call: Call
+    heap: Heap
+    # Set if the call is on the error's stack.
+    frame: FrameType | None
 
-    @property
-    def anywhere(self) -> "Variable":
-        """Whatever its holder and assignment."""
-        return Variable(self.name, self.scope, self.is_additions)
+    def set_at(self, target: ast.AST, name: str) -> Cell:
+        if name not in self.call.variables:
+            return self.named(name, is_set=True)
+        if target not in self.call.variables:
+            self.call.variables[target] = cell = self.heap.cell()
+            cell.name = name
+            self.call.variables[name].take(self.with_live_value(cell))
+        return self.call.variables[target]
 
-    @property
-    def plain(self) -> "Variable":
-        return Variable(self.name, self.scope)
+    def read_at(self, node: ast.Name) -> Cell:
+        targets = (
+            assignments_before(node, self.call.routine.scope.source)
+            if node.id in self.call.variables
+            else None
+        )
+        if not targets:
+            return self.named(node.id)
+        if len(cells := [self.set_at(each, node.id) for each in targets]) == 1:
+            return cells[0]
+        either = self.heap.cell().take(*cells)
+        either.name = node.id
+        return either
 
-    @property
-    def additions(self) -> "Variable":
-        return Variable(self.name, self.scope, is_additions=True, holder=self.holder)
+    def named(self, name: str, *, is_set: bool = False) -> Cell:
+        outer: Call | Mapping[str, Any] = self.call
+        while isinstance(outer, Call):
+            if name in outer.variables:
+                return outer.variables[name]
+            outer = outer.routine.outer
+        cell = self.heap.cell()
+        cell.name = name
+        scope = self.call.routine.scope
+        if name in scope.source.imports or (name not in outer and name not in scope.module):
+            return self.heap.put([scope.look_up(ast.Name(name))], cell)
+        (table,) = self.heap.put([outer if name in outer else scope.module]).objects
+        return self.heap.stored(table, name) if is_set else self.heap.read(table, name, cell)
 
-    @property
-    def is_a_parameter(self) -> bool:
-        return bool(self.scope and self.name in self.scope.source.parameters)
+    def only_value_of(self, name: str) -> object:
+        """As a key, if it is a parameter and the call shows its value."""
+        if outline_of(self.call.routine.node).variables[name] != 1 or self.call.is_shared:
+            return ANY
+        cells, values = [self.call.variables[name]], set[object]()
+        # The list grows as it is read.
+        for cell in cells:
+            if isinstance(cell.node, ast.Constant):
+                values.add(cell.node.value)
+            elif cell.objects:
+                values.update(as_a_key(each.live[0]) if len(each.live) == 1 else ANY for each in cell.objects)
+            elif cell.name and cell.sources:
+                cells += (each for each in cell.sources if each not in cells)
+            else:
+                return ANY
+        return values.pop() if len(values) == 1 else ANY
 
-    def reads(self, target: "Variable") -> bool:
-        """Whether what is assigned there may be what it holds here."""
-        return not (self.set_by and self.set_by.isdisjoint(target.set_by or ()))
-
-
-def variable_of(node: ast.AST, scope: Scope) -> Variable:
-    """The one that holds it: `found` for `found[field].append`."""
-    match node:
-        case ast.Name(name) if name not in scope.source.own_names:
-            return Variable(name)
-        case ast.Name(name, ast.Store()):
-            return Variable(name, scope, set_by=frozenset([node]))
-        case ast.Name(name):
-            return Variable(name, scope, set_by=assignments_before(node, scope.source))
-        case ast.Attribute(holder, name) if name not in ADDS:
-            return Variable(f".{name}", holder=Expression(holder, scope))
-        case ast.Attribute(holder) | ast.Subscript(holder) | ast.Starred(holder) | ast.Await(holder):
-            return variable_of(holder, scope)
-        case ast.Call(ast.Attribute(holder, "get" | "setdefault")):
-            return variable_of(holder, scope)
-        case ast.Call(ast.Name("getattr" | "setattr"), [holder, *_]):
-            return Variable(ANY_ATTRIBUTE, holder=Expression(holder, scope))
-        case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
-            return Variable(f"{name}()")
-    return Variable("")
+    def with_live_value(self, variable: Cell) -> Cell:
+        """If it is set in several places, the frame does not show which of them the value is from."""
+        if self.frame:
+            value = self.frame.f_locals.get(variable.name)
+            if outline_of(self.call.routine.node).variables[variable.name] == 1:
+                self.heap.put([value], variable)
+            else:
+                variable.last_value = value
+        return variable
 
 
-def key_in(node: ast.AST) -> object:
-    match node:
-        case ast.Subscript(_, ast.Constant(key)):
-            return key
-        case ast.Call(ast.Attribute(attr="get" | "setdefault"), [ast.Constant(key), *_]):
-            return key
-    return None
+def as_a_key(value: Any) -> object:
+    return value if is_a_class(value) or issubclass(type(value), Enum) else ANY

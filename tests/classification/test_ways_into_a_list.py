@@ -446,6 +446,18 @@ with warnings.catch_warnings(record=True, action="always") as recorded:
 found = [str(each.message) for each in recorded]""",
     "a function in a field": """from dataclasses import fields
 found = [text for each in fields(Form) for text in each.metadata["check"](products)]""",
+    "a cause": """for text in texts:
+    try: raise RuntimeError("not booked") from ValueError(text)
+    except RuntimeError as error: found.append(str(error.__cause__))""",
+    "the error that was being handled": """for text in texts:
+    try:
+        try: raise ValueError(text)
+        except ValueError: raise RuntimeError("not booked")
+    except RuntimeError as error: found.append(str(error.__context__))""",
+    "an error that has no name": """import sys
+for text in texts:
+    try: raise ValueError(text)
+    except ValueError: found.append(str(sys.exc_info()[1]))""",
     "a cached property": "found = Report(texts).in_order",
     "a method of a built-in class": "found = list(dict.fromkeys(texts))",
     "a changed copy": "found = Outcome([])._replace(lines=texts).lines",

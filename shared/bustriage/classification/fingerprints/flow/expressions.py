@@ -31,6 +31,7 @@ class Expressions:
         )
         # Where an error goes from the code that is being read.
         self.errors = call.raised
+        self.being_handled = self.heap.cell()
         self.generator = Object(raised=call.raised, thrown=self.heap.cell())
         # The result of each call in it, and its arguments.
         self.called: list[tuple[ast.Call, Cell, Arguments]] = []
@@ -120,6 +121,9 @@ class Expressions:
         given = self._arguments_of(node)
         self.called.append((node, into, given))
         match node.func:
+            case ast.Attribute(ast.Name("sys" | "traceback"), "exception" | "exc_info" | "format_exc"):
+                into.take(self.being_handled).add(self.heap.bag_of(self.being_handled))
+                return
             case ast.Attribute(ast.Call(ast.Name("super")), name):
                 functions = self._inherited(name, site)
             case ast.Attribute(holder, name):

@@ -19,7 +19,6 @@ class Statements(Expressions):
     def __init__(self, call: Call, calls: Calls) -> None:
         super().__init__(call, calls)
         self.raises: list[tuple[ast.stmt, Cell]] = []
-        self._being_handled = self.heap.cell()
 
     def read(self) -> None:
         node, call = self.call.routine.node, self.call
@@ -111,7 +110,10 @@ class Statements(Expressions):
             error.add(made := Object(AssertionError))
             self.heap.stored(made).take(*map(self.value_of, filter(None, [line.msg])))
         else:
-            error.take(self.value_of(line.exc) if line.exc else self._being_handled)
+            error.take(self.value_of(line.exc) if line.exc else self.being_handled)
+            self.members.store(error, "__context__", self.being_handled, site)
+            if line.cause:
+                self.members.store(error, "__cause__", self.value_of(line.cause), site)
             empty = Arguments([], {})
             error.for_each_object(
                 lambda each: self.calls.call(each, empty, site, error) if each.as_a_class else None
@@ -136,9 +138,9 @@ class Statements(Expressions):
                 # A library's error may be caught too.
                 given = self.heap.bag_of(caught) if is_a_group else Object(is_open=True)
                 self.variables.set_at(handler, handler.name).take(caught).add(given)
-            outer, self._being_handled = self._being_handled, caught
+            outer, self.being_handled = self.being_handled, caught
             self._read_all(handler.body)
-            self._being_handled = outer
+            self.being_handled = outer
         self.errors.take(errors)
         self._read_all(line.orelse + line.finalbody)
 

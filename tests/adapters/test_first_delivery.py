@@ -23,9 +23,12 @@ def test_a_failure_to_set_up_export_is_logged_without_secrets(monkeypatch, caplo
 
 def test_reads_that_begin_together_share_one_table_client(monkeypatch):
     used, both_are_importing = set(), threading.Barrier(2, timeout=10)
+    loops_thread = threading.current_thread()
 
     def slow_import(name):
-        both_are_importing.wait()
+        # On the event loop, nothing else can run meanwhile.
+        if threading.current_thread() is not loops_thread:
+            both_are_importing.wait()
         return table_store
 
     async def read(store, namespace):

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from bustriage import Category, HttpProcessingError, MessageProcessingError, classify
-from tests.support import sandbox_for
+from tests.support import ROOT, sandbox_for
 
 # A name, and an error with its translation in angle brackets. Here they would count as the app's wording.
 CASES = json.loads(Path(__file__).with_name("translated_in_latin.json").read_bytes())
@@ -41,6 +41,8 @@ def test_it_is_in_nothing_that_is_written(caplog, name, text):
 
     letter = sandbox_for(fail).deliver("jobs", {"name": name}).dead_letter
     written = str([letter.description, letter.properties, *map(vars, caplog.records)])
+    # The folder of the clone may have any name.
+    written = written.replace(str(ROOT), "")
     assert "account" in letter.description
     assert not set(words(translated)) & set(words(written))
 

@@ -3,6 +3,7 @@
 import ast
 import configparser
 import ipaddress
+import re
 import smtplib
 from datetime import datetime
 from pathlib import Path
@@ -29,7 +30,9 @@ def check(error, *keeps):
     result = classify(error if isinstance(error, BaseException) else failure(error))
     shown = (repr((result.message, result.metadata, result.dependency))).lower()
     stack = safe_stack(error if isinstance(error, BaseException) else failure(error)).lower()
-    assert [word for word in PRIVATE if word in shown + stack] == [], result.message
+    # A port is chosen at random, and may have a year's digits.
+    written = re.sub(r"(?:port=|127\.0\.0\.1(?::|\W+))\d+", "", shown + stack)
+    assert [word for word in PRIVATE if word in written] == [], result.message
     assert [text for text in keeps if text not in result.message] == [], result.message
 
 
